@@ -54,6 +54,7 @@ struct TestOptions {
   std::optional<int> iterations;
   std::optional<int> port;  // the first TCP port that their servers try
   NixlbenchOptions nixlbench;
+  bool install_deps = false;  // was given, so it is no advice for a missing tool
 
   Pairs pairs = Pairs::few;
   int partners = 3;  // that each NIC meets in each direction

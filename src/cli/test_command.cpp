@@ -210,6 +210,7 @@ class TestCommand final : public Command {
     options_.selection.node_labels = true;
     install_.plan_only = test_.dry_run;
     install_.wanted = install_.wanted || install_only_;
+    test_.install_deps = install_.wanted;
     tools::InstallPurpose purpose{.gpu_memory = test_.memory == campaign::MemoryChoice::gpu,
                                   .explain_verify = options_.explain_verify};
     for (const campaign::TestEntry* entry : tests) purpose.tests.emplace_back(entry->name);

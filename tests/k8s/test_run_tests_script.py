@@ -38,6 +38,15 @@ def test_discovery_with_install_deps_plans_for_every_test(script, namespace):
     assert "perftest" in run.stderr and "nixlbench: cannot be installed" in run.stderr
 
 
+def test_install_deps_is_advised_only_if_it_was_not_given(k8s_lab, namespace):
+    def advice(*flags):
+        run = k8s_lab.railcheck.json("test", "-n", namespace, "-t", "nixlbench", *flags).expect(3)
+        return run.json["unverified"][0].split("; ")[-1]
+
+    assert advice() == "install nixlbench, or add --install-deps"
+    assert advice("--install-deps") == "--install-deps has not installed nixlbench: see its plan"
+
+
 def test_all_tests_give_a_real_figure_and_no_pass_for_the_rest(k8s_lab, script, namespace):
     run = script("--namespace", namespace, "--tests", "all", "--explain").expect(3)
     assert FIGURE.search(run.stdout)

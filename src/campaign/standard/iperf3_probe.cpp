@@ -110,9 +110,9 @@ class Iperf3Probe {
   }
 
   Iperf3Outcome run(const Flow& flow, const TestOptions& options, tools::Iperf3Command command) {
-    const auto server = runner_.find(flow, Side::to, "iperf3");
+    const auto server = runner_.find(flow, Side::to, "iperf3", options);
     if (!server) return {server.error()};
-    const auto client = runner_.find(flow, Side::from, "iperf3");
+    const auto client = runner_.find(flow, Side::from, "iperf3", options);
     if (!client) return {client.error()};
     const auto side = [&](const ToolEnd& tool, int port, const std::string& server_address) {
       command.port = port;

@@ -141,7 +141,8 @@ class NcclTestsGroup {
     protocol::ToolInfo tool;
     if (members_.size() > 1) tool = TRY(find_on(context_, first, argv.front() + "_mpi"));
     if (tool.path.empty()) tool = TRY(find_on(context_, first, argv.front()));
-    if (tool.path.empty()) return fail("{} not found; {}", argv.front(), how_to_get(run_.library));
+    if (tool.path.empty())
+      return fail("{} not found; {}", argv.front(), how_to_get(run_.library, context_.options));
     argv.front() = tool.path;
     argv.insert(argv.begin(), launcher_.prefix.begin(), launcher_.prefix.end());
     return argv;

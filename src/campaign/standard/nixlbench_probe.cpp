@@ -128,9 +128,9 @@ Reading probe_nixlbench(ToolRunner& runner, const Flow& flow, const TestOptions&
   if (!command) return failed_reading(command.error(), Side::from, FlowError::unavailable);
   // Whoever comes first is the initiator, and a read moves data towards the initiator.
   const bool reads = flow.verb == Verb::read;
-  const auto server = runner.find(flow, reads ? Side::to : Side::from, "nixlbench");
+  const auto server = runner.find(flow, reads ? Side::to : Side::from, "nixlbench", options);
   if (!server) return server.error();
-  const auto client = runner.find(flow, reads ? Side::from : Side::to, "nixlbench");
+  const auto client = runner.find(flow, reads ? Side::from : Side::to, "nixlbench", options);
   if (!client) return client.error();
 
   const int first_port = options.port.value_or(kNixlbenchPort);
@@ -138,9 +138,9 @@ Reading probe_nixlbench(ToolRunner& runner, const Flow& flow, const TestOptions&
       !contains(server->tool.help, "asio_port") || !contains(client->tool.help, "asio_port");
   Etcd etcd(*server);
   if (needs_etcd) {
-    auto program = runner.find(flow, server->side, "etcd");
+    auto program = runner.find(flow, server->side, "etcd", options);
     if (!program) {
-      program.error().message = "this nixlbench meets only through etcd: " + how_to_get("etcd");
+      program.error().message = "this nixlbench meets only through etcd: " + how_to_get("etcd", options);
       return program.error();
     }
     const Result<std::string> endpoint = etcd.start(runner, *program, first_port + kEtcdPortOffset);

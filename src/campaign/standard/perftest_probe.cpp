@@ -97,9 +97,9 @@ Reading probe_perftest(ToolRunner& runner, const Flow& flow, const TestOptions& 
   const std::string program = tools::perftest_program(command.verb, command.latency);
   // The client posts the work, and a read moves data towards the one who posts it.
   const bool reads = flow.verb == Verb::read;
-  const auto server = runner.find(flow, reads ? Side::from : Side::to, program);
+  const auto server = runner.find(flow, reads ? Side::from : Side::to, program, options);
   if (!server) return server.error();
-  const auto client = runner.find(flow, reads ? Side::to : Side::from, program);
+  const auto client = runner.find(flow, reads ? Side::to : Side::from, program, options);
   if (!client) return client.error();
 
   // ib_write_lat polls its buffer with the CPU, which cannot read a GPU's memory.
@@ -110,7 +110,8 @@ Reading probe_perftest(ToolRunner& runner, const Flow& flow, const TestOptions& 
     }
     if (tool->end.gpu == nullptr || !gpu_flags_of(*tool).empty()) continue;
     if (options.memory == MemoryChoice::gpu) {
-      return cannot_run(tool->side, program + " was built without GPU support; add --install-deps");
+      return cannot_run(tool->side, fmt::format("{} was built without GPU support; {}", program,
+                                                how_to_get("perftest with CUDA or ROCm", options)));
     }
     on_gpu = false;
   }

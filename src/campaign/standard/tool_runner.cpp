@@ -87,7 +87,8 @@ Result<protocol::ShellOutput> run_client(const ToolEnd& client, const Exchange& 
 
 }  // namespace
 
-std::string how_to_get(std::string_view package) {
+std::string how_to_get(std::string_view package, const TestOptions& options) {
+  if (options.install_deps) return fmt::format("--install-deps has not installed {}: see its plan", package);
   return fmt::format("install {}, or add --install-deps", package);
 }
 
@@ -109,7 +110,8 @@ Result<> require_programs(const TestContext& context, const Strings& programs, s
     add_unique(absent, missing[i]);
   }
   if (targets.empty() || context.targets.size() - targets.size() >= 2) return {};
-  return fail("{} not found on {}; {}", list_of(absent), list_of(targets), how_to_get(package));
+  return fail("{} not found on {}; {}", list_of(absent), list_of(targets),
+              how_to_get(package, context.options));
 }
 
 std::string command_line(const protocol::ToolCommand& command) {
@@ -138,7 +140,8 @@ fleet::Worker ToolEnd::worker(std::string_view purpose) const {
   return {fmt::format("{}-{}", purpose, end.slot)};
 }
 
-tl::expected<ToolEnd, Reading> ToolRunner::find(const Flow& flow, Side side, const std::string& program) {
+tl::expected<ToolEnd, Reading> ToolRunner::find(const Flow& flow, Side side, const std::string& program,
+                                                const TestOptions& options) {
   ToolEnd found{.end = side == Side::from ? flow.from : flow.to, .side = side};
   const std::string key = found.end.topology->host->target.name + " " + program;
   std::unique_lock lock(mutex_);
@@ -151,9 +154,10 @@ tl::expected<ToolEnd, Reading> ToolRunner::find(const Flow& flow, Side side, con
   }
   found.tool = found_[key];
   if (!found.tool.path.empty()) return found;
-  return tl::unexpected(Reading{.error = FlowError::unavailable,
-                                .side = side,
-                                .message = fmt::format("{} not found; {}", program, how_to_get(package_))});
+  return tl::unexpected(
+      Reading{.error = FlowError::unavailable,
+              .side = side,
+              .message = fmt::format("{} not found; {}", program, how_to_get(package_, options))});
 }
 
 std::shared_ptr<const int> ToolRunner::lease_port(const FlowEnd& end, int first) {

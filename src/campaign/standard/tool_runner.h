@@ -12,7 +12,7 @@ namespace railcheck::campaign {
 
 // Fails, saying how to get it, unless enough targets for one flow have all of `programs`.
 Result<> require_programs(const TestContext& context, const Strings& programs, std::string_view package);
-std::string how_to_get(std::string_view package);
+std::string how_to_get(std::string_view package, const TestOptions& options);
 
 // As a person would type it.
 std::string command_line(const protocol::ToolCommand& command);
@@ -52,7 +52,8 @@ class ToolRunner {
  public:
   explicit ToolRunner(std::string package) : package_(std::move(package)) {}
 
-  tl::expected<ToolEnd, Reading> find(const Flow& flow, Side side, const std::string& program);
+  tl::expected<ToolEnd, Reading> find(const Flow& flow, Side side, const std::string& program,
+                                      const TestOptions& options);
   Exchanged exchange(const Flow& flow, const ToolEnd& server, const ToolEnd& client,
                      const Exchange& exchange);
 
