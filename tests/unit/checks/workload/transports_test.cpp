@@ -131,6 +131,15 @@ TEST(WorkloadDeviceLists, MatchNothingOrTooMuch) {
   EXPECT_EQ(nccl_alarms(without(roce_host(), {"NCCL_IB_HCA"})), "");
 }
 
+TEST(WorkloadDeviceLists, OfUcxMustNameTheRails) {
+  const std::string rails = "mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1,mlx5_4:1,mlx5_5:1,mlx5_6:1,mlx5_7:1";
+  EXPECT_EQ(nixl_alarms(roce_host(), {{"UCX_NET_DEVICES", rails}}), "");
+  EXPECT_EQ(nixl_alarms(roce_host(), {{"UCX_NET_DEVICES", rails + ",mlx5_40:1"}}), "")
+      << "other nodes may have it";
+  EXPECT_EQ(nixl_alarms(roce_host(), {{"UCX_NET_DEVICES", rails + ",mlx5_*"}}), "warn ucx.devices");
+  EXPECT_EQ(nixl_alarms(roce_host(), {{"UCX_NET_DEVICES", "mlx5_8:1"}}), "fail ucx.devices");
+}
+
 TEST(WorkloadDeviceLists, LeaveARailIdle) {
   EXPECT_TRUE(list_summary(roce_host(), "^=mlx5_3,mlx5_8").ends_with("leaves mlx5_3 idle"));
   EXPECT_EQ(nccl_alarms(roce_host(), {{"NCCL_IB_HCA", "=mlx5_2,mlx5_3"}, {"CUDA_VISIBLE_DEVICES", "2,3"}}),
