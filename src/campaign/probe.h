@@ -62,6 +62,9 @@ struct TestOptions {
   bool force = false;
 };
 
+// Stands in a rail's place for the address at which peers dial a target.
+constexpr std::string_view kSideChannel = "the side channel";
+
 struct FlowEnd {
   fleet::Agent* agent = nullptr;
   const derive::Topology* topology = nullptr;

@@ -14,8 +14,6 @@ using derive::Nic;
 using derive::Topology;
 using derive::Transport;
 
-constexpr std::string_view kSideChannel = "the side channel";
-
 // For each packet: preamble and gap 20, Ethernet 18, IPv4 20, UDP 8, transport 12, ICRC 4.
 constexpr int kRoceHeaderBytes = 82;
 constexpr int kIpv6ExtraBytes = 20;

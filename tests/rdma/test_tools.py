@@ -45,6 +45,24 @@ def test_all_six_perftest_programs_and_iperf3(rdma_lab):
     assert "-B 198.18.0." in commands["iperf3.bw"]
 
 
+@pytest.mark.parametrize("interface, flags, advice", [
+    ("rail0", RAIL, "test -t rdma"),
+    pytest.param("mgmt", ("--timeout", 200), "UdpRcvbufErrors", marks=pytest.mark.long)])
+def test_a_udp_filter_warns_of_its_path_only(rdma_lab, interface, flags, advice):
+    peer = "198.51.100.2" if interface == "mgmt" else rdma_lab.address("node2", 0)
+    rule = f"to {peer} ipproto udp dport 5201-5210 prohibit"
+    # At a pace that the emulator keeps up with, no datagram is lost to a busy receiver.
+    slow = "for port in n1m n2m; do tc qdisc add dev $port root tbf rate 8mbit burst 32k limit 4m; done"
+    with rdma_lab.all_shaped(8), rdma_lab.changed(None, slow, slow.replace("add", "del")), \
+            rdma_lab.changed("node1", f"ip rule add {rule}", f"ip rule del {rule}"):
+        run = rdma_lab.railcheck.json("test", "--host", "node1,node2", *flags, "-t", "iperf3",
+                                      "--duration", 1, "--margin", 99).expect(0)
+    assert advice in run.finding("test.udp", "warn")["fix"]
+    udp = [each for each in run.json["measurements"] if each["test"] == "iperf3.udp-bw"]
+    lossy = [(each["from"]["target"], each["from"]["device"]) for each in udp if each["status"] != "pass"]
+    assert lossy == [("node1", interface)] and len(udp) > 1
+
+
 @pytest.mark.long
 def test_a_shaped_port_is_blamed(rdma_lab):
     with rdma_lab.all_shaped(20), rdma_lab.shaped("node3", 0, 8):

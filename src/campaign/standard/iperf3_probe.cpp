@@ -53,8 +53,10 @@ class Iperf3Probe {
              std::tie(b.from.target, b.from.device, b.to.target);
     });
     Strings lossy;
+    bool on_a_rail = false;
     for (const Measurement& measurement : udp_) {
       if (measurement.status == Status::pass) continue;
+      on_a_rail = on_a_rail || measurement.from.rail != kSideChannel;
       lossy.push_back(fmt::format("{} {} to {}: {}", measurement.from.target, measurement.from.device,
                                   measurement.to.target, measurement.error.value_or(*measurement.basis)));
     }
@@ -67,7 +69,9 @@ class Iperf3Probe {
       finding.summary =
           fmt::format("iperf3: UDP is lost on {} of {}", lossy.size(), count_of(udp_.size(), "path"));
       finding.consequence = list_of(lossy, 4) + ". A filter, a busy receiver or a lossy link does this";
-      finding.fix = "run railcheck test -t rdma, whose counters tell a lossy link from the other two";
+      finding.fix = on_a_rail
+                        ? "run railcheck test -t rdma, whose counters tell a lossy link from the other two"
+                        : "run nstat -a UdpRcvbufErrors on the receiver; it counts what a busy one drops";
     }
     report.findings.push_back(std::move(finding));
     // Ahead of TCP's figures, since the report draws a test's last matrix.
@@ -79,7 +83,7 @@ class Iperf3Probe {
  private:
   static Endpoint endpoint_of(const FlowEnd& end) {
     return {end.topology->host->target.name, end.interface,
-            end.nic != nullptr ? end.nic->rail : "the side channel"};
+            end.nic != nullptr ? end.nic->rail : std::string(kSideChannel)};
   }
 
   bool is_first_visit(const Flow& flow) {
