@@ -160,6 +160,7 @@ Findings shared_memory(const Site& site) {
 
   const bool full = size >= kGiB - kRuntimeDefault;
   const bool breaks = several_gpus && nccl.use == Use::crosses && size <= kRuntimeDefault;
+  const bool pod = in_pod(site.host);
   return {
       {.status = breaks ? Status::fail : Status::warn,
        .subject = "/dev/shm",
@@ -169,9 +170,10 @@ Findings shared_memory(const Site& site) {
        .expected = "1 GiB",
        .basis = "NCCL's guide",
        .consequence = "NCCL makes segments of up to 33 MB there, and stops with 'No space left on device'.",
-       .fix = full ? "remove old /dev/shm/nccl-* files, or enlarge the volume"
-                   : "mount an emptyDir with medium: Memory at /dev/shm, or pass --shm-size",
-       .owner = Owner::pod,
+       .fix = full  ? "remove old /dev/shm/nccl-* files, or enlarge the volume"
+              : pod ? "mount an emptyDir with medium: Memory at /dev/shm, or pass --shm-size"
+                    : "run mount -o remount,size=1G /dev/shm, and put that size in /etc/fstab",
+       .owner = pod ? Owner::pod : Owner::node,
        .reproduce = "df -h /dev/shm"}};
 }
 
@@ -194,7 +196,7 @@ Findings open_files(const Site& site) {
            .consequence = "Each peer and each request takes descriptors; under load the server stops with "
                           "'Too many open files'.",
            .fix = "raise nofile to 65536 or more",
-           .owner = Owner::pod,
+           .owner = in_pod(site.host) ? Owner::pod : Owner::node,
            .reproduce = limit_command(workload, "open files"),
            .reproduce_shows = std::to_string(limit)}};
 }

@@ -91,6 +91,19 @@ TEST(ContainerShm, TooSmallOrFull) {
   EXPECT_EQ(judge(pod).one("container.shm", Status::warn).summary, "/dev/shm has only 64 MiB free");
 }
 
+TEST(ContainerLimits, AreMendedInThePodsSpecOnlyIfThereIsAPod) {
+  for (Host host : {roce_host(), macvlan_pod(roce_host())}) {
+    host.workload.shm_bytes = host.workload.shm_free_bytes = 512 * kMiB;
+    host.workload.open_files = int64_t{1024};
+    const bool pod = host.target.kind == TargetKind::pod;
+    const Verdicts verdicts = judge(host, crossing({Stack::nccl}));
+    const Finding shm = verdicts.one("container.shm", Status::warn);
+    EXPECT_TRUE(contains(shm.fix, pod ? "emptyDir" : "remount")) << shm.fix;
+    EXPECT_EQ(shm.owner, pod ? Owner::pod : Owner::node);
+    EXPECT_EQ(verdicts.one("container.open-files", Status::warn).owner, shm.owner);
+  }
+}
+
 TEST(ContainerOpenFiles, TheDefaultOf1024) {
   Host host = roce_host();
   host.workload.open_files = int64_t{1024};
