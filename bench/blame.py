@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Blame and scheduling on simulated fleets of 1,000 nodes: the LargeFleet unit tests, with many more seeds.
 
-Usage: blame.py [SEEDS]. It builds campaign_test in the folder of $RAILCHECK_BIN.
+Usage: ./dev bench blame -- [SEEDS]. It builds campaign_test in the folder of $RAILCHECK_BIN.
 """
 
 import json

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """What `check` costs beside the usual way of doing the same.
 
-    bench/overhead.py [guest] [pods] [gate]
+    ./dev bench overhead -- [guest] [pods] [gate]
 
 The two take turns and medians are compared. A part that this machine cannot run says so.
 """

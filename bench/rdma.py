@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """The RDMA engine beside ib_write_bw, in the lab: on a shaped port, unshaped, and over the whole matrix.
 
-    bench/rdma.py [shaped] [unshaped] [matrix]
+    ./dev bench rdma -- [shaped] [unshaped] [matrix]
 
 The tools take turns and medians are compared, so that other work on the machine falls on both alike.
 """
