@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Runs `railcheck test` ten times on four healthy nodes with two rails, shaped alike. None may find a fault.
 
-Usage: healthy_runs.py [RUNS [MBIT]]; 0 Mb/s leaves the ports unshaped.
+Usage: ./dev bench healthy_runs -- [RUNS [MBIT]]; 0 Mb/s leaves the ports unshaped.
 """
 
 import contextlib
