@@ -17,7 +17,8 @@ for target; do
   captures=()
   [[ $target != capture ]] || mapfile -t captures < <(find "${RAILCHECK_CORPUS:-$ROOT/../shared/corpus}" -maxdepth 2 \
     -type f -size -64k 2>/dev/null)
-  ((${#captures[@]} == 0)) || cp "${captures[@]}" corpus/capture/
+  # Two tools' folders can hold files of one name.
+  for file in "${captures[@]}"; do cp "$file" "corpus/capture/$(basename "${file%/*}")-${file##*/}"; done
   if RAILCHECK_FUZZ=$target tests/fuzzer -max_total_time="${FUZZ_SECONDS:-600}" -max_len=65536 -timeout=20 \
     -artifact_prefix="findings/$target-" "corpus/$target" 2>"$target.log"; then
     echo "$target: $(tail -1 "$target.log")"
