@@ -74,8 +74,10 @@ def stream_cut(lab):
 ])
 def test_a_target_lost_in_mid_test_is_named_and_the_others_are_measured(rdma_lab, fault, cause):
     with rdma_lab.all_shaped(10):
+        # With flows of the usual length, node2's last one can end before the fault arrives.
         with rdma_lab.railcheck.start("test", "--host", "node[1-3]", "--timeout", 120, "--format", "json",
-                                      "--device", "rxe0", "--metrics", "bandwidth") as controller:
+                                      "--device", "rxe0", "--metrics", "bandwidth",
+                                      "--duration", "3s") as controller:
             await_traffic(rdma_lab, "node2")
             with fault(rdma_lab):
                 report = json.loads(controller.communicate(timeout=200)[0])
