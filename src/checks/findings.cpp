@@ -58,4 +58,6 @@ bool finds_fault(const Site& site, std::string_view check, std::string_view subj
 
 bool in_pod(const Host& host) { return host.target.kind == TargetKind::pod || host.box.container.is(true); }
 
+Owner resource_owner(const Host& host) { return in_pod(host) ? Owner::pod : Owner::node; }
+
 }  // namespace railcheck::checks

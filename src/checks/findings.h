@@ -30,5 +30,7 @@ Findings or_pass(Findings found, Finding pass, bool judged = true);
 bool finds_fault(const Site& site, std::string_view check, std::string_view subject);
 
 bool in_pod(const Host& host);
+// Who gives the workload its devices and limits.
+Owner resource_owner(const Host& host);
 
 }  // namespace railcheck::checks

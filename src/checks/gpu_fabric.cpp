@@ -321,7 +321,7 @@ Findings check_imex(const Site& site) {
            "A job that spans nodes stops with `Cuda failure 800`. One on a single node needs none.",
        .fix =
            "give the workload a channel (a ComputeDomain claim), or set NCCL_MNNVL_ENABLE=0 to use the NICs",
-       .owner = in_pod(site.host) ? Owner::pod : Owner::node,
+       .owner = resource_owner(site.host),
        .reproduce = command + " | wc -l",
        .reproduce_shows = "0"}};
 }

@@ -139,7 +139,7 @@ Findings check_guest_topology(const Site& site) {
                                  level != nullptr ? level->text() + " does not reach that far." : ""}),
        .fix =
            "set NCCL_TOPO_FILE to the provider's file for this machine type, or else NCCL_NET_GDR_LEVEL=SYS",
-       .owner = in_pod(site.host) ? Owner::pod : Owner::node,
+       .owner = resource_owner(site.host),
        .reproduce = "lspci -t"}};
 }
 

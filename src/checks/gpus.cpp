@@ -84,7 +84,7 @@ Findings check_gpu_count(const Site& site) {
   count.consequence = "A job laid out for that number does not fit this target.";
   count.fix =
       in_pod(host) ? "check the pod's GPU request" : "look for Xid and PCIe errors in the kernel's log";
-  count.owner = in_pod(host) ? Owner::pod : Owner::node;
+  count.owner = resource_owner(host);
   found.push_back(count);
   return found;
 }

@@ -64,7 +64,7 @@ Findings device_nodes(const Site& site) {
                           "fall back to TCP.",
            .fix = pod ? "request the RDMA resource, or pass /dev/infiniband to the container"
                       : "load ib_uverbs, and let the workload's user open /dev/infiniband/uverbs*",
-           .owner = pod ? Owner::pod : Owner::node,
+           .owner = resource_owner(site.host),
            .reproduce = "ls -l /dev/infiniband"}};
 }
 
@@ -173,7 +173,7 @@ Findings shared_memory(const Site& site) {
        .fix = full  ? "remove old /dev/shm/nccl-* files, or enlarge the volume"
               : pod ? "mount an emptyDir with medium: Memory at /dev/shm, or pass --shm-size"
                     : "run mount -o remount,size=1G /dev/shm, and put that size in /etc/fstab",
-       .owner = pod ? Owner::pod : Owner::node,
+       .owner = resource_owner(site.host),
        .reproduce = "df -h /dev/shm"}};
 }
 
@@ -196,7 +196,7 @@ Findings open_files(const Site& site) {
            .consequence = "Each peer and each request takes descriptors; under load the server stops with "
                           "'Too many open files'.",
            .fix = "raise nofile to 65536 or more",
-           .owner = in_pod(site.host) ? Owner::pod : Owner::node,
+           .owner = resource_owner(site.host),
            .reproduce = limit_command(workload, "open files"),
            .reproduce_shows = std::to_string(limit)}};
 }
