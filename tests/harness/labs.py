@@ -108,13 +108,14 @@ class RdmaLab(Lab):
 
     def shaped(self, node: str, rail: int, mbit: float) -> Undoing:
         """Limits what `node` receives on `rail`. Nests: the inner rate holds, then the outer one again."""
-        return self._shaped([self.port(node, rail)], mbit)
+        return self.ports_shaped([self.port(node, rail)], mbit)
 
     def all_shaped(self, mbit: float) -> Undoing:
         """Limits every port, so that the links set the pace and not the emulator."""
-        return self._shaped([self.port(node, rail) for node in self.nodes for rail in self.rails], mbit)
+        return self.ports_shaped([self.port(node, rail) for node in self.nodes for rail in self.rails], mbit)
 
-    def _shaped(self, ports: Sequence[str], mbit: float) -> Undoing:
+    def ports_shaped(self, ports: Sequence[str], mbit: float) -> Undoing:
+        """Limits these switch ports; node N's management port is nNm."""
         def limit(port: str, bits: float) -> str:
             return f"tc qdisc replace dev {port} root tbf rate {bits:.0f}bit burst 32k limit 4m"
 

@@ -52,8 +52,7 @@ def test_a_udp_filter_warns_of_its_path_only(rdma_lab, interface, flags, advice)
     peer = "198.51.100.2" if interface == "mgmt" else rdma_lab.address("node2", 0)
     rule = f"to {peer} ipproto udp dport 5201-5210 prohibit"
     # At a pace that the emulator keeps up with, no datagram is lost to a busy receiver.
-    slow = "for port in n1m n2m; do tc qdisc add dev $port root tbf rate 8mbit burst 32k limit 4m; done"
-    with rdma_lab.all_shaped(8), rdma_lab.changed(None, slow, slow.replace("add", "del")), \
+    with rdma_lab.all_shaped(8), rdma_lab.ports_shaped(["n1m", "n2m"], 8), \
             rdma_lab.changed("node1", f"ip rule add {rule}", f"ip rule del {rule}"):
         run = rdma_lab.railcheck.json("test", "--host", "node1,node2", *flags, "-t", "iperf3",
                                       "--duration", 1, "--margin", 99).expect(0)
