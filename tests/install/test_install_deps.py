@@ -94,6 +94,13 @@ def test_says_why_a_tool_cannot_be_installed(debian):
     assert "nccl-tests: cannot be installed: it needs nvcc" in told
 
 
+def test_plans_to_build_nccl_tests_only_where_there_is_a_gpu(debian):
+    debian.shell("install -D /bin/true /usr/local/cuda/bin/nvcc")
+    assert "NVIDIA GPUs, and none is visible" in install(debian, "nccl-rccl", "--dry-run")
+    debian.shell("touch /dev/nvidiactl")
+    assert "build nccl-tests-" in install(debian, "nccl-rccl", "--dry-run")
+
+
 @pytest.mark.long
 def test_installs_libibverbs_for_the_built_in_engine(debian):
     assert "libibverbs: installed its package" in install(debian, "rdma")

@@ -58,9 +58,12 @@ std::optional<std::string> lacks_gpu_headers() {
   return "it needs the CUDA or ROCm headers (CUDA_HOME, ROCM_PATH); `-t rdma --memory gpu` needs neither";
 }
 
-std::optional<std::string> lacks_nvcc() {
-  if (file_under("CUDA_HOME", "/usr/local/cuda", "/bin/nvcc")) return {};
-  return "it needs nvcc (CUDA_HOME), and rccl-tests is not built; `-t nccl` needs no compiler";
+std::optional<std::string> lacks_nvcc_or_gpu() {
+  if (!file_under("CUDA_HOME", "/usr/local/cuda", "/bin/nvcc"))
+    return "it needs nvcc (CUDA_HOME), and rccl-tests is not built; `-t nccl` needs no compiler";
+  if (!path_exists("/dev/nvidiactl"))
+    return "it is built for the target's own NVIDIA GPUs, and none is visible";
+  return {};
 }
 
 std::optional<std::string> lacks_nixl_headers() {
@@ -121,7 +124,7 @@ PinnedSource nccl_tests_source() {
           .sha256 = "38974e70342150ede0e3fb8fd24bfe60ccbde90fa20241716ba8bb338e6b61a0",
           .build_packages = {.deb = {"g++", "make"}, .rpm = {"gcc-c++", "make"}},
           .script = kBuildNcclTests,
-          .obstacle = lacks_nvcc};
+          .obstacle = lacks_nvcc_or_gpu};
 }
 
 PinnedSource nixlbench_source() {
