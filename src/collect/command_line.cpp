@@ -83,6 +83,20 @@ std::string option_value(const Strings& words, std::string_view option) {
   return words.end() - found > 1 ? found[1] : "";
 }
 
+Strings deepep_hints(const Strings& words) {
+  const std::string vllm = option_value(words, "--all2all-backend");
+  const std::string sglang = option_value(words, "--moe-a2a-backend");
+  if (sglang == "deepep" || has(words, "--enable-deepep-moe")) {
+    // Its default mode decodes with the low-latency kernels.
+    return {"deepep",
+            option_value(words, "--deepep-mode") == "normal" ? "deepep-normal" : "deepep-low-latency"};
+  }
+  if (vllm == "deepep-v2" || sglang == "deepep-v2") return {"deepep", "deepep-v2"};
+  if (vllm == "deepep-high-throughput") return {"deepep", "deepep-normal"};
+  if (vllm == "deepep-low-latency") return {"deepep", "deepep-low-latency"};
+  return vllm.starts_with("deepep") ? Strings{"deepep"} : Strings{};
+}
+
 bool spans_nodes(const Strings& words) {
   const auto number = [&](std::string_view option, std::string_view short_form) {
     return parse_int(option_value(words, has(words, option) ? option : short_form)).value_or(0);
@@ -152,20 +166,13 @@ Strings command_hints(const Strings& argv) {
   if (transfer.empty() && (role == "prefill" || role == "decode") && program_name(argv) == "sglang") {
     transfer = "mooncake";
   }
-  const std::string all_to_all = option_value(words, "--all2all-backend");
-  const bool sglang_deepep =
-      option_value(words, "--moe-a2a-backend") == "deepep" || has(words, "--enable-deepep-moe");
 
   Strings hints;
   if (transfer == "nixl" || mentions("nixlconnector")) hints.emplace_back("nixl");
   if (transfer == "mooncake" || mentions("mooncakeconnector") || mentions("mooncakestoreconnector")) {
     hints.emplace_back("mooncake");
   }
-  if (sglang_deepep || all_to_all.starts_with("deepep")) hints.emplace_back("deepep");
-  if (all_to_all == "deepep-low-latency" ||
-      (sglang_deepep && option_value(words, "--deepep-mode") != "normal")) {
-    hints.emplace_back("deepep-low-latency");
-  }
+  append(hints, deepep_hints(words));
   if (has(words, "dynamo.vllm")) hints.emplace_back("dynamo");
   if (spans_nodes(words)) hints.emplace_back("multi-node");
   return hints;

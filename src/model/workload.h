@@ -69,7 +69,8 @@ struct Workload {
   WorkloadOrigin origin = WorkloadOrigin::own;
   std::optional<int> pid;
   std::string program;  // "vllm", "sglang"; never a whole command line
-  // What the command line shows it to use: nixl, mooncake, deepep, deepep-low-latency, multi-node.
+  // What the command line shows it to use: nixl, mooncake, dynamo, multi-node, deepep; and DeepEP's kernels:
+  // deepep-normal, deepep-low-latency, deepep-v2.
   Strings hints;
   Fact<NameMap<std::string>> variables;  // only those that pass is_fabric_variable()
   // For each library in its own order of reading; a file that does not exist is left out.

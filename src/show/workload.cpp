@@ -139,7 +139,7 @@ std::vector<const LibraryPlan*> plans_to_show(const Prediction& prediction) {
     if (plan->use != derive::Use::unused) shown.push_back(plan);
   }
   if (shown.empty()) shown = {&prediction.nccl, &prediction.nvshmem, &prediction.ucx, &prediction.deepep};
-  if (derive::is_legacy_deepep(prediction.deepep)) std::erase(shown, &prediction.deepep);
+  if (derive::is_legacy_deepep(prediction)) std::erase(shown, &prediction.deepep);
   return shown;
 }
 

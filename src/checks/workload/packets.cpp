@@ -186,15 +186,15 @@ Findings traffic_class(const Site& site, const LibraryPlan& plan) {
 
 // NCCL_IB_TC mends both NCCL and DeepEP, so where both miss the class, NCCL's finding is enough.
 Findings deepep_traffic_class(const Site& site, const LibraryPlan& plan) {
-  if (derive::is_legacy_deepep(plan) ||
+  if (derive::is_legacy_deepep(site.prediction) ||
       !derive::ports_off_class(site.prediction, site.prediction.nccl).empty())
     return {};
   return traffic_class(site, plan);
 }
 
-Findings gin_mtu(const Site& /*site*/, const LibraryPlan& plan) {
+Findings gin_mtu(const Site& site, const LibraryPlan& plan) {
   constexpr int kAssumedMtu = 4096;
-  if (derive::is_legacy_deepep(plan) || plan.ports.empty()) return {};
+  if (derive::is_legacy_deepep(site.prediction) || plan.ports.empty()) return {};
   std::vector<const Nic*> small;
   for (const PortPlan* port : plan.busy_ports()) {
     if (port->nic->rdma_mtu.value_or(kAssumedMtu) < kAssumedMtu) small.push_back(port->nic);

@@ -100,7 +100,7 @@ Findings declared_bandwidth(const Site& site) {
 }
 
 Findings sm_count(const Site& site, const LibraryPlan& plan) {
-  if (derive::is_legacy_deepep(plan) || plan.wire != derive::Wire::rdma) return {};
+  if (derive::is_legacy_deepep(site.prediction) || plan.wire != derive::Wire::rdma) return {};
   const Result<derive::SmSizing> sizing = derive::size_sms(site.prediction);
   const auto misdeclared = [](const derive::Flaw& flaw) { return flaw.kind == FlawKind::declared_bandwidth; };
   const bool reads_it = derive::deepep_reads(plan, derive::kDeclaredBandwidth) != false;

@@ -361,7 +361,7 @@ Result<Advice> advise(const Topology& topology, const Policy& policy, std::optio
   if (prediction.nccl.may_cross()) advise_nccl(draft, rails);
   if (prediction.ucx.may_cross()) advise_ucx(draft, own);
   if (prediction.nvshmem.may_cross()) advise_nvshmem(draft, own);
-  if (prediction.deepep.may_cross() && !is_legacy_deepep(prediction.deepep)) advise_deepep(draft);
+  if (prediction.deepep.may_cross() && !is_legacy_deepep(prediction)) advise_deepep(draft);
   choose_mooncake_gid(draft);
   draft.keep("NCCL_TOPO_FILE");
   // Some flaws show only once a library has its ports.

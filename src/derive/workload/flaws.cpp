@@ -212,7 +212,7 @@ MaybeFlaw harmful_flaw(const Prediction& prediction, const Setting& setting) {
                  "NVSHMEM 3.3 is reported to fail while it connects its queue pairs.");
   }
   if (name == "EP_DISABLE_GIN" && number.value_or(0) != 0 && prediction.deepep.use == Use::crosses &&
-      !is_legacy_deepep(prediction.deepep)) {
+      !is_legacy_deepep(prediction)) {
     Flaw flaw =
         harms("leaves DeepEP without a network", "It is meant for groups that NVLink alone connects.");
     flaw.breaks = !has_multi_node_nvlink(prediction);
@@ -251,7 +251,7 @@ MaybeFlaw bandwidth_flaw(const Prediction& prediction, const Setting& setting) {
   MaybeFlaw flaw;
   if (not_finite || declared.value_or(1) <= 0) {
     flaw = wrong("is no bandwidth, yet DeepEP accepts it", truth);
-    flaw->breaks = declared == 0.0;  // it divides by it
+    flaw->breaks = declared == 0.0 && !is_legacy_deepep(prediction);  // its SM model divides by it
   } else if (!declared) {
     flaw = wrong("is not a number, so DeepEP ignores it", truth);
   } else if (const std::string what = misdeclared(*declared, actual); !what.empty()) {

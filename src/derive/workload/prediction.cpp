@@ -18,17 +18,10 @@ LibraryPlan start_plan(LibraryKind kind, std::string name, const Host& host, Set
   return plan;
 }
 
-// DeepEP's normal kernels use RDMA only between GPUs of the same index.
-bool deepep_keeps_to_its_rail(const Prediction& prediction) {
-  const Host& host = *prediction.topology->host;
-  if (has_hint(host, "deepep-low-latency")) return false;
-  return prediction.deepep.settings.value("VLLM_ALL2ALL_BACKEND") == "deepep_high_throughput" ||
-         (has_hint(host, "deepep") && is_legacy_deepep(prediction.deepep));
-}
-
 std::string why_rails_cross(const Prediction& prediction) {
   const Settings& settings = prediction.nccl.settings;
-  if (prediction.deepep.use == Use::crosses && !deepep_keeps_to_its_rail(prediction))
+  // DeepEP's normal kernels use RDMA only between GPUs of the same index.
+  if (prediction.deepep.use == Use::crosses && deepep_kernels(prediction) != DeepEpKernels::normal)
     return "DeepEP sends to GPUs at other positions";
   if (prediction.ucx.use == Use::crosses) return "NIXL pairs GPUs at different positions";
   const bool pxn = settings.integer("NCCL_PXN_DISABLE").value_or(prediction.nccl.name == "RCCL" ? 1 : 0) == 0;
@@ -128,8 +121,7 @@ Prediction predict(const Topology& topology, const Policy& policy, const Variabl
       .deepep = start_plan(LibraryKind::deepep, "DeepEP", host, nccl)};
   find_uses(prediction, policy);
 
-  const bool low_latency =
-      has_hint(host, "deepep-low-latency") || nccl.value("VLLM_ALL2ALL_BACKEND") == "deepep_low_latency";
+  const bool low_latency = deepep_kernels(prediction) == DeepEpKernels::low_latency;
   plan_nccl(prediction.nccl, topology);
   plan_nvshmem(prediction.nvshmem, topology, prediction.deepep.may_cross() && !low_latency);
   plan_ucx(prediction.ucx, topology);

@@ -48,7 +48,7 @@ std::string why_multi_node(const Host& host, const Settings& settings) {
 void find_deepep_use(LibraryPlan& deepep, const Topology& topology, const std::string& multi_node) {
   weigh_settings(deepep, topology, {"EP_"}, {"EP_RDMA_", "EP_NIC_", "EP_OVERRIDE_RDMA_", "EP_DEFAULT_RDMA_"});
   const bool backend = deepep.settings.value("VLLM_ALL2ALL_BACKEND").starts_with("deepep");
-  if (backend || has_hint(*topology.host, "deepep") || has_hint(*topology.host, "deepep-low-latency")) {
+  if (backend || has_hint(*topology.host, "deepep")) {
     raise_use(deepep, multi_node.empty() ? Use::in_use : Use::crosses,
               backend ? "VLLM_ALL2ALL_BACKEND names it" : "the command line names it");
   }
@@ -81,8 +81,9 @@ void follow_deepep(Prediction& prediction) {
   if (!deepep.may_cross()) return;
   raise_use(prediction.nccl, deepep.use, "DeepEP uses it");
   if (has_amd_gpus(*prediction.topology)) return;
-  if (nvshmem.use != Use::unused || is_legacy_deepep(deepep) ||
-      has_hint(*prediction.topology->host, "deepep-low-latency")) {
+  const bool legacy = is_legacy_deepep(prediction);
+  if (!legacy && deepep_kernels(prediction) == DeepEpKernels::v2) return;
+  if (legacy || nvshmem.use != Use::unused) {
     raise_use(nvshmem, deepep.use, "DeepEP uses it");
   } else if (deepep.library == nullptr || nvshmem.library != nullptr) {
     raise_use(nvshmem, Use::in_use, "DeepEP's legacy buffer uses it");
@@ -99,7 +100,22 @@ bool runs_server(const Host& host) {
              host.workload.program);
 }
 
-bool is_legacy_deepep(const LibraryPlan& deepep) {
+DeepEpKernels deepep_kernels(const Prediction& prediction) {
+  using enum DeepEpKernels;
+  const Host& host = *prediction.topology->host;
+  if (has_hint(host, "deepep-normal")) return normal;
+  if (has_hint(host, "deepep-low-latency")) return low_latency;
+  if (has_hint(host, "deepep-v2")) return v2;
+  const std::string backend(prediction.deepep.settings.value("VLLM_ALL2ALL_BACKEND"));
+  if (backend == "deepep_high_throughput") return normal;
+  if (backend == "deepep_low_latency") return low_latency;
+  return backend == "deepep_v2" ? v2 : unnamed;
+}
+
+bool is_legacy_deepep(const Prediction& prediction) {
+  const DeepEpKernels kernels = deepep_kernels(prediction);
+  if (kernels == DeepEpKernels::normal || kernels == DeepEpKernels::low_latency) return true;
+  const LibraryPlan& deepep = prediction.deepep;
   if (deepep.library == nullptr || !deepep.library->features.known()) return false;
   const Strings& features = *deepep.library->features;
   return !version_at_least(deepep.version, "2") && !has(features, "revision-a") &&

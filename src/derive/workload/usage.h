@@ -9,8 +9,13 @@ namespace railcheck::derive {
 bool has_hint(const Host& host, std::string_view hint);
 // An inference server is running, or is the gate's command, so its command line can be believed.
 bool runs_server(const Host& host);
-// DeepEP before its second version has no SM model, and sends everything through NVSHMEM.
-bool is_legacy_deepep(const LibraryPlan& deepep);
+
+// The kernels that the server's back end names. `normal` and `low_latency` are the legacy buffer's.
+enum class DeepEpKernels { unnamed, normal, low_latency, v2 };
+DeepEpKernels deepep_kernels(const Prediction& prediction);
+// The legacy buffer has no SM model, and sends everything through NVSHMEM. A build before version 2 has no
+// other.
+bool is_legacy_deepep(const Prediction& prediction);
 
 // The container of deploy/daemonset.yaml: named railcheck, on its node's network, with none of the node's
 // GPUs and RDMA devices and no workload. It speaks for the node alone.

@@ -79,6 +79,9 @@ TEST(Routing, UnroutedRailsMatterOnlyToAWorkloadThatCrossesThem) {
   look_up_routes(host, queries);
   EXPECT_EQ(judge(host).status("route.cross-rail"), "skip");
   EXPECT_EQ(judge(host, deepep).status("route.cross-rail"), "warn");
+  Host by_flag = host;
+  by_flag.workload.hints = {"deepep", "deepep-normal"};
+  EXPECT_EQ(judge(by_flag, deepep).status("route.cross-rail"), "skip");
   set_variable(host, "VLLM_ALL2ALL_BACKEND", "deepep_high_throughput");
   EXPECT_EQ(judge(host, deepep).status("route.cross-rail"), "skip");
   host.network.routes->push_back({"10.96.0.0/12", "10.100.255.254", "rail0", "", kMainRouteTable});

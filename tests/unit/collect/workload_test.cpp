@@ -79,6 +79,21 @@ TEST(CommandLine, HintsComeFromOptionsAndNotFromNames) {
             Strings());
 }
 
+TEST(CommandLine, NamesDeepEpsKernels) {
+  const auto sglang = [](const std::string& flags) {
+    return command_hints({"sh", "-c", "python -m sglang.launch_server " + flags});
+  };
+  EXPECT_EQ(command_hints({"vllm", "serve", "--all2all-backend", "deepep_high_throughput"}),
+            (Strings{"deepep", "deepep-normal"}));
+  EXPECT_EQ(command_hints({"vllm", "serve", "--all2all-backend", "deepep_v2"}),
+            (Strings{"deepep", "deepep-v2"}));
+  EXPECT_EQ(command_hints({"vllm", "serve", "--all2all-backend", "deepep_v3"}), Strings{"deepep"});
+  EXPECT_EQ(command_hints({"vllm", "serve", "--all2all-backend", "mori_low_latency"}), Strings());
+  EXPECT_EQ(sglang("--moe-a2a-backend deepep"), (Strings{"deepep", "deepep-low-latency"}));
+  EXPECT_EQ(sglang("--enable-deepep-moe --deepep-mode normal"), (Strings{"deepep", "deepep-normal"}));
+  EXPECT_EQ(sglang("--moe-a2a-backend deepep_v2"), (Strings{"deepep", "deepep-v2"}));
+}
+
 TEST(Subject, TheServerOutranksItsEntrypointItsWorkersAndAnExecShell) {
   const Workload workload =
       workload_among({{1, 0, {"sh", "-c", "export X=1; vllm serve m"}, {"NCCL_DEBUG=entry"}},
