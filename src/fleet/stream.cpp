@@ -39,6 +39,9 @@ std::string Stream::why_closed() {
   std::string words(lines.empty() ? "" : trim(lines.back()));
   if (words.ends_with("exit code 137"))
     return "it was killed (exit code 137): deleted, restarted or out of memory";
+  // After a reset, ssh may say only that its goodbye could not be sent.
+  if (words.starts_with("client_loop: send disconnect"))
+    return fmt::format("the ssh connection broke ({})", words);
   if (!words.empty()) return words;
   return code ? fmt::format("the stream closed with exit code {}", *code) : "the stream closed";
 }

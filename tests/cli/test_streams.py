@@ -168,6 +168,7 @@ def test_an_agent_of_another_version_is_refused(remote):
     ("echo garbage; cat >/dev/null", "'garbage' is not a message"),
     ("tr '\\0' x </dev/zero", "longer than 64 MiB"),
     ("echo 'Segmentation fault' >&2", "Segmentation fault"),
+    ("echo 'client_loop: send disconnect: Broken pipe' >&2; exit 255", "the ssh connection broke"),
 ])
 def test_an_agent_that_goes_wrong_is_reported(remote, sequel, cause):
     version = remote.railcheck("--version").stdout.split()[1]

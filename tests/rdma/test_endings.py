@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import signal
 import time
 
@@ -61,14 +62,29 @@ def unplugged(lab):
     return lab.changed(None, "ip link set n2m nomaster", "ip link set n2m master mgmt")
 
 
+def agents_sshd(lab):
+    return int(lab.guest("node2", "ps -C railcheck -o ppid= --sort=start_time | head -1").stdout)
+
+
 def stream_cut(lab):
-    agent = "$(ps -C railcheck -o ppid= --sort=start_time | head -1)"  # its parent is the login's sshd
-    lab.guest("node2", f"kill -KILL {agent}")
+    lab.guest("node2", f"kill -KILL {agents_sshd(lab)}")
+    return contextlib.nullcontext()
+
+
+def stream_reset(lab):
+    """A socket closed with unread bytes is reset, and ssh has other words for that."""
+    sshd = agents_sshd(lab)
+    lab.guest("node2", f"kill -STOP {sshd}")
+    unread = f"ss -Htnp | awk '/pid={sshd},/ && $2 > 0'"
+    wait_until(lambda: lab.guest("node2", unread).stdout, "bytes that sshd has not read")
+    lab.guest("node2", f"kill -KILL {sshd}")
     return contextlib.nullcontext()
 
 
 @pytest.mark.parametrize("fault, cause", [
-    (stream_cut, "closed"),
+    # A cut is a reset too, if bytes happen to be in flight.
+    pytest.param(stream_cut, "closed by remote host|connection broke", id="cut"),
+    pytest.param(stream_reset, "connection broke", id="reset"),
     pytest.param(unplugged, "silent", marks=pytest.mark.long),
     pytest.param(lambda lab: lab.frozen("node2"), "silent", marks=pytest.mark.long, id="frozen"),
 ])
@@ -82,7 +98,8 @@ def test_a_target_lost_in_mid_test_is_named_and_the_others_are_measured(rdma_lab
             with fault(rdma_lab):
                 report = json.loads(controller.communicate(timeout=200)[0])
     assert controller.returncode == 3 and not report["suspects"]
-    assert any("node2" in reason and cause in reason for reason in report["unverified"])
+    reasons = report["unverified"]
+    assert any(re.search(f"node2 was lost.*({cause})", reason) for reason in reasons), reasons
     measured = {(each["from"]["target"], each["to"]["target"]) for each in report["measurements"]
                 if each.get("gbps")}
     assert measured >= {("node1", "node3"), ("node3", "node1")}
