@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Blame and scheduling on simulated fleets of 1,000 nodes: the LargeFleet unit tests, with many more seeds.
 
-Usage: ./dev bench blame -- [SEEDS]. It builds campaign_test in the folder of $RAILCHECK_BIN.
+Usage: ./dev bench blame -- [SEEDS]. It builds fabric_test in the folder of $RAILCHECK_BIN.
 """
 
 import json
@@ -16,9 +16,9 @@ from harness import run
 def main() -> int:
     seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 300
     build = Path(os.environ["RAILCHECK_BIN"]).resolve().parent
-    run("cmake", "--build", build, "--target", "campaign_test", timeout=3600).expect(0)
+    run("cmake", "--build", build, "--target", "fabric_test", timeout=3600).expect(0)
     with tempfile.NamedTemporaryFile("r") as results:
-        tests = run(build / "tests" / "campaign_test", "--gtest_filter=LargeFleet.*",
+        tests = run(build / "tests" / "fabric_test", "--gtest_filter=LargeFleet.*",
                     f"--gtest_output=json:{results.name}", env={"RAILCHECK_SIMULATION_SEEDS": seeds},
                     timeout=3600)
         figures = {name: value for test in json.load(results)["testsuites"][0]["testsuite"]

@@ -1,38 +1,53 @@
 # A layer is a folder. It may include the layers that it USES, and theirs; lint rejects anything else.
-function(railcheck_layer name)
+# Its target, and its name in USES, is the folder's last part.
+function(railcheck_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(railcheck_${name} STATIC ${sources})
   target_include_directories(railcheck_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   list(TRANSFORM layer_USES PREPEND railcheck_)
   target_link_libraries(railcheck_${name} PUBLIC ${layer_USES})
+  set_property(GLOBAL APPEND PROPERTY RAILCHECK_LAYERS ${folder})
 endfunction()
 
 railcheck_layer(base)
 railcheck_layer(model USES base)
-railcheck_layer(collect USES model)
-railcheck_layer(derive USES model)
-railcheck_layer(checks USES derive)
+railcheck_layer(hardware USES model)
+railcheck_layer(parsers USES hardware)
 railcheck_layer(protocol USES model)
-railcheck_layer(traffic USES model)
-railcheck_layer(tools USES model)
-railcheck_layer(agent USES protocol collect traffic tools)
-railcheck_layer(fleet USES protocol)
-railcheck_layer(diagnose USES derive tools)
-railcheck_layer(campaign USES fleet diagnose)
-railcheck_layer(report USES model)
-railcheck_layer(show USES derive report)
-railcheck_layer(cli USES agent campaign checks show)
+
+railcheck_layer(target/collect USES hardware)
+railcheck_layer(target/engines USES parsers)
+railcheck_layer(target/external USES protocol)
+railcheck_layer(target/agent USES collect engines external)
+
+railcheck_layer(analysis/topology USES hardware)
+railcheck_layer(analysis/workload USES topology)
+railcheck_layer(analysis/checks USES workload)
+railcheck_layer(analysis/grading USES topology)
+railcheck_layer(analysis/blame USES grading)
+railcheck_layer(analysis/counters USES topology)
+railcheck_layer(analysis/explain USES grading parsers)
+railcheck_layer(analysis/diff USES topology)
+
+railcheck_layer(render USES workload)
+
+railcheck_layer(control/fleet USES protocol)
+railcheck_layer(control/inspect USES fleet checks)
+railcheck_layer(control/fabric USES fleet workload blame counters explain)
+
+railcheck_layer(cli USES agent inspect fabric diff render)
 
 target_link_libraries(railcheck_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(railcheck_collect PRIVATE libnl)
 
 # The HTML report's style and script are files of their own, built into the binary.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/html/page.css report/html/page.js)
-file(READ report/html/page.css PAGE_STYLE)
-file(READ report/html/page.js PAGE_SCRIPT)
-configure_file(report/html/assets.cpp.in html_assets.cpp @ONLY)
-target_sources(railcheck_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/html_assets.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS render/html/page.css render/html/page.js)
+file(READ render/html/page.css PAGE_STYLE)
+file(READ render/html/page.js PAGE_SCRIPT)
+configure_file(render/html/assets.cpp.in html_assets.cpp @ONLY)
+target_sources(railcheck_render PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/html_assets.cpp)
 
 # These configure a header-only library before they include it, so they cannot share a unit.
 set_source_files_properties(base/fmt.cpp model/policy_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

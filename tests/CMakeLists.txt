@@ -17,38 +17,41 @@ function(unit_test name library)
 endfunction()
 
 # One program for each layer, so that work on a layer builds only that layer.
-file(GLOB layers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
-foreach(layer ${layers})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cpp)
-  unit_test(${layer}_test railcheck_${layer} ${sources})
+get_property(layers GLOBAL PROPERTY RAILCHECK_LAYERS)
+foreach(folder ${layers})
+  cmake_path(GET folder FILENAME layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
+  if(sources)
+    unit_test(${layer}_test railcheck_${layer} ${sources})
+  endif()
 endforeach()
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets STATIC ${fuzz_sources})
-target_link_libraries(fuzz_targets PUBLIC railcheck_checks railcheck_collect railcheck_diagnose railcheck_fleet
-                                          railcheck_show test_support)
+target_link_libraries(fuzz_targets PUBLIC railcheck_checks railcheck_collect railcheck_diff railcheck_explain
+                                          railcheck_fleet railcheck_render test_support)
 target_compile_definitions(fuzz_targets PRIVATE RAILCHECK_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
-unit_test(parsers_test fuzz_targets fuzz/drivers/seeded_test.cpp)
+unit_test(fuzz_test fuzz_targets fuzz/drivers/seeded_test.cpp)
 # Only the fuzz preset can link this.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/drivers/libfuzzer.cpp)
 target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)
 
 add_executable(synthetic_cluster examples/synthetic_cluster.cpp)
-target_link_libraries(synthetic_cluster PRIVATE railcheck_derive test_support)
+target_link_libraries(synthetic_cluster PRIVATE railcheck_topology test_support)
 
 # Linked in, so that the engines find them already loaded under the real libraries' names.
 function(stand_in name soname_version)
   add_library(stand_in_${name} SHARED stand_in/gpu.cpp)
   set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${soname_version}
                                                     LIBRARY_OUTPUT_DIRECTORY stand_in)
-  target_link_libraries(traffic_test PRIVATE -Wl,--no-as-needed stand_in_${name})
+  target_link_libraries(engines_test PRIVATE -Wl,--no-as-needed stand_in_${name})
 endfunction()
 stand_in(cuda 1)
 stand_in(amdhip64 7)
 
 # Run by the gpu tier.
 add_executable(rdma_memory gpu/rdma_memory.cpp)
-target_link_libraries(rdma_memory PRIVATE railcheck_traffic)
+target_link_libraries(rdma_memory PRIVATE railcheck_engines)
 
 # One of its tests keeps the manual's table of checks true.
 target_compile_definitions(checks_test PRIVATE RAILCHECK_DOCS="${PROJECT_SOURCE_DIR}/docs")

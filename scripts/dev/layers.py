@@ -6,34 +6,41 @@ Usage: layers.py SRC FILE...
 import re
 import sys
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Optional
 
-LAYER = re.compile(r"^railcheck_layer\((\w+)(?:\s+USES\s+([\w\s]+))?\)", re.MULTILINE)
+LAYER = re.compile(r"^railcheck_layer\(([\w/]+)(?:\s+USES\s+([\w\s]+))?\)", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
 
 def allowed_layers(table: str) -> dict[str, set[str]]:
-    """What each layer may include. A layer comes after those it uses, which rules out cycles."""
+    """The folders that each layer may include. A layer comes after those it uses, which rules out cycles."""
     allowed: dict[str, set[str]] = {}
-    for name, uses in LAYER.findall(table):
-        if later := [used for used in uses.split() if used not in allowed]:
-            sys.exit(f"layer {name} uses {later[0]}, which is not declared above it")
-        allowed[name] = {name}.union(*(allowed[used] for used in uses.split()))
+    folders: dict[str, str] = {}
+    for folder, uses in LAYER.findall(table):
+        if later := [used for used in uses.split() if used not in folders]:
+            sys.exit(f"layer {folder} uses {later[0]}, which is not declared above it")
+        allowed[folder] = {folder}.union(*(allowed[folders[used]] for used in uses.split()))
+        folders[Path(folder).name] = folder
     return allowed
 
 
-def violations(file: Path, layer: str, allowed: dict[str, set[str]]) -> Iterator[str]:
-    if layer not in allowed:
-        yield f"{file}: {layer}/ is not a layer"
+def layer_of(path: str, allowed: dict[str, set[str]]) -> Optional[str]:
+    return next((folder for folder in allowed if path.startswith(f"{folder}/")), None)
+
+
+def violations(file: Path, path: Path, allowed: dict[str, set[str]]) -> Iterator[str]:
+    layer = layer_of(str(path), allowed)
+    if layer is None:
+        yield f"{file}: {path.parent}/ is not a layer"
         return
     for number, line in enumerate(file.read_text().splitlines(), 1):
         if not (match := INCLUDE.match(line)):
             continue
         quote, header = match.groups()
-        folder = header.split("/")[0]
-        if ".." in header.split("/") or (quote == '"' and folder not in allowed):
+        used = layer_of(header, allowed)
+        if ".." in header.split("/") or (quote == '"' and used is None):
             yield f"{file}:{number}: name {header} by its path from src/"
-        elif folder in allowed and folder not in allowed[layer]:
+        elif used is not None and used not in allowed[layer]:
             yield f"{file}:{number}: {layer} may not include {header}"
 
 
@@ -43,7 +50,7 @@ def main(src: Path, files: list[Path]) -> int:
         violation
         for file in files
         if src in file.parent.parents
-        for violation in violations(file, file.relative_to(src).parts[0], allowed)
+        for violation in violations(file, file.relative_to(src), allowed)
     ]
     for violation in found:
         print(violation)

@@ -1,4 +1,4 @@
-#include "checks/check.h"
+#include "analysis/checks/check.h"
 #include "cli/command.h"
 #include "cli/gate.h"
 #include "cli/install.h"

@@ -8,12 +8,12 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "campaign/counter_log.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "collect/collect.h"
+#include "control/fabric/counter_log.h"
 #include "protocol/inspection.h"
-#include "report/matrix.h"
+#include "render/matrix.h"
+#include "target/collect/collect.h"
 
 namespace railcheck::cli {
 namespace {
@@ -58,8 +58,8 @@ class CountersCommand final : public Command {
   Result<ExitCode> run() override {
     TRY(check_usage());
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
-    campaign::CounterLog log(session->topologies(), split_list(join(devices_, ",")), TRY(reader(*session)),
-                             options_.selection.parallel);
+    fabric::CounterLog log(session->topologies(), split_list(join(devices_, ",")), TRY(reader(*session)),
+                           options_.selection.parallel);
     Report report = session->new_report("counters");
     // More targets than streams would have to be connected anew for each sample.
     const bool cheap = session->hosts().size() <= options_.selection.parallel;
@@ -86,7 +86,7 @@ class CountersCommand final : public Command {
   }
 
   // A tree can be a host's own /sys, mounted into a container, so its counters move too.
-  Result<campaign::CounterLog::Reader> reader(const Session& session) const {
+  Result<fabric::CounterLog::Reader> reader(const Session& session) const {
     const bool only_trees = !options_.selection.roots.empty() && !options_.selection.names_remote_targets();
     fleet::Fleet* fleet = only_trees ? nullptr : TRY(session.live_fleet("counters"));
     const double seconds = options_.selection.timeout_seconds;
@@ -100,17 +100,17 @@ class CountersCommand final : public Command {
   // Anything but a text report on standard output has to be alone there.
   bool shares_output() const { return options_.format.value_or(Format::text) == Format::text; }
 
-  void sample(campaign::CounterLog& log) const {
+  void sample(fabric::CounterLog& log) const {
     const std::vector<CounterChange> changes = log.sample();
     if (!watch_seconds_ || interrupted()) return;
-    const std::string table = report::render_counter_changes(changes, options_.verbose);
+    const std::string table = render::render_counter_changes(changes, options_.verbose);
     const std::string text =
         utc_timestamp(unix_seconds()) + (table.empty() ? "  nothing moved\n" : "\n" + table + "\n");
     // A reader that has gone away shows again when the report is written.
     std::ignore = write_all(shares_output() ? 1 : 2, text);
   }
 
-  void count_for_a_time(campaign::CounterLog& log, double interval) const {
+  void count_for_a_time(fabric::CounterLog& log, double interval) const {
     const Deadline end = Deadline::after(seconds_.value_or(watch_seconds_ ? kForEver : kUsualSeconds));
     do {
       pause_for(std::min(interval, end.seconds_left()));
@@ -118,7 +118,7 @@ class CountersCommand final : public Command {
     } while (!end.passed() && !interrupted());
   }
 
-  Result<> count_around_command(campaign::CounterLog& log, double interval, Report& report) const {
+  Result<> count_around_command(fabric::CounterLog& log, double interval, Report& report) const {
     Strings argv = shares_output() ? Strings{} : Strings{"sh", "-c", R"(exec "$@" >&2)", "sh"};
     append(argv, command_);
     Process process = TRY(Process::start({.argv = argv, .streams = Streams::inherited}));

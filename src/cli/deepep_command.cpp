@@ -1,13 +1,13 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "show/workload_sms.h"
+#include "render/deepep_sizing.h"
 
 namespace railcheck::cli {
 namespace {
 
-Result<derive::SmRevision> revision_named(std::string_view name) {
-  return one_of<derive::SmRevision>(lower(name));
+Result<analysis::SmRevision> revision_named(std::string_view name) {
+  return one_of<analysis::SmRevision>(lower(name));
 }
 
 class DeepEpCommand final : public Command {
@@ -35,11 +35,12 @@ class DeepEpCommand final : public Command {
     if (!options_.names_targets() && (model_.rdma_gbs || (needs_no_rdma && model_.gpus))) return from_flags();
 
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
-    std::vector<show::TargetSizing> targets;
+    std::vector<render::TargetSizing> targets;
     bool sized = true;
-    for (const derive::Topology& topology : session->topologies()) {
+    for (const analysis::Topology& topology : session->topologies()) {
       if (topology.host->unreachable) continue;
-      derive::SmSizing sizing = TRY(derive::size_sms(derive::predict(topology, session->policy()), model_));
+      analysis::SmSizing sizing =
+          TRY(analysis::size_sms(analysis::predict(topology, session->policy()), model_));
       if (!sizing.right)
         tell(fmt::format("railcheck: {}: {}; give --rdma-gbs{}", topology.host->target.name,
                          sizing.actual.source, options_.names_targets() ? "" : ", or name a pod or host"));
@@ -52,19 +53,20 @@ class DeepEpCommand final : public Command {
 
  private:
   Result<ExitCode> from_flags() const {
-    derive::SmSizing sizing;
-    sizing.inputs = derive::sm_inputs(model_, sizing.assumptions);
-    sizing.right = TRY(derive::choose_sms(sizing.inputs));
+    analysis::SmSizing sizing;
+    sizing.inputs = analysis::sm_inputs(model_, sizing.assumptions);
+    sizing.right = TRY(analysis::choose_sms(sizing.inputs));
     return print_sizes({{"", std::move(sizing)}}, nullptr);
   }
 
-  Result<ExitCode> print_sizes(const std::vector<show::TargetSizing>& targets, const Session* session) const {
-    return deliver([&] { return show::sizing_as_text(targets); },
-                   [&] { return show::sizing_as_json(targets); }, options_, session);
+  Result<ExitCode> print_sizes(const std::vector<render::TargetSizing>& targets,
+                               const Session* session) const {
+    return deliver([&] { return render::sizing_as_text(targets); },
+                   [&] { return render::sizing_as_json(targets); }, options_, session);
   }
 
   Options options_;
-  derive::SmFlags model_;
+  analysis::SmFlags model_;
 };
 
 }  // namespace

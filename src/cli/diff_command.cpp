@@ -1,12 +1,12 @@
 #include <variant>
 
+#include "analysis/diff/difference.h"
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "diagnose/difference.h"
 #include "model/json.h"
 #include "model/snapshot.h"
-#include "report/difference_text.h"
+#include "render/difference_text.h"
 
 namespace railcheck::cli {
 namespace {
@@ -33,7 +33,7 @@ class DiffCommand final : public Command {
   Result<ExitCode> run() override {
     if (after_.empty()) return fail("diff needs two snapshots or two reports");
     const Difference difference = TRY(compare());
-    TRY(deliver([&] { return report::render_difference(difference); },
+    TRY(deliver([&] { return render::render_difference(difference); },
                 [&] { return to_json(difference, JsonStyle::indented); }, options_, nullptr));
     const bool counts = find_where(difference.changes, [&](const Change& change) {
                           return options_.fail_on == FailOn::warn ? change.status != Status::info
@@ -49,8 +49,8 @@ class DiffCommand final : public Command {
     if (a.index() != b.index())
       return fail("{} and {}: one is a snapshot and the other a report", before_, after_);
     if (const auto* report = std::get_if<Report>(&a))
-      return diagnose::compare_reports(*report, std::get<Report>(b));
-    return diagnose::compare_snapshots(std::get<Snapshot>(a).targets, std::get<Snapshot>(b).targets);
+      return analysis::compare_reports(*report, std::get<Report>(b));
+    return analysis::compare_snapshots(std::get<Snapshot>(a).targets, std::get<Snapshot>(b).targets);
   }
 
   std::string before_;

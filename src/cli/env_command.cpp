@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "show/workload_env.h"
+#include "render/env_advice.h"
 
 namespace railcheck::cli {
 namespace {
@@ -21,17 +21,17 @@ class EnvCommand final : public Command {
 
   Result<ExitCode> run() override {
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
-    std::vector<show::TargetAdvice> targets;
+    std::vector<render::TargetAdvice> targets;
     Strings without_rails;
-    for (const derive::Topology& topology : session->topologies()) {
+    for (const analysis::Topology& topology : session->topologies()) {
       if (topology.host->unreachable) continue;
-      derive::Advice advice = TRY(derive::advise(topology, session->policy(), gpu_));
+      analysis::Advice advice = TRY(analysis::advise(topology, session->policy(), gpu_));
       targets.push_back({topology.host->target.name, std::move(advice.variables), std::move(advice.notes)});
       if (topology.rails().empty()) without_rails.push_back(targets.back().name);
     }
     const std::string text = options_.format == Format::json ? "" : TRY(one_text(targets));
     const ExitCode code =
-        TRY(deliver([&] { return std::string(text); }, [&] { return show::advice_as_json(targets); },
+        TRY(deliver([&] { return std::string(text); }, [&] { return render::advice_as_json(targets); },
                     options_, session.get()));
     if (without_rails.empty() || session->policy().stacks.empty()) return code;
     // eval shows neither the comments nor the exit code.
@@ -50,10 +50,10 @@ class EnvCommand final : public Command {
   }
 
   // One script or one list serves several targets only if it is the same for each.
-  Result<std::string> one_text(const std::vector<show::TargetAdvice>& targets) const {
-    const auto render = kubernetes_ ? show::advice_as_kubernetes : show::advice_as_shell;
-    for (const show::TargetAdvice& target : targets) {
-      const Strings names = show::differing_variables(targets.front(), target, render);
+  Result<std::string> one_text(const std::vector<render::TargetAdvice>& targets) const {
+    const auto render = kubernetes_ ? render::advice_as_kubernetes : render::advice_as_shell;
+    for (const render::TargetAdvice& target : targets) {
+      const Strings names = render::differing_variables(targets.front(), target, render);
       if (names.empty()) continue;
       return fail("{} and {} need different settings ({}); run env on each, or use --format json",
                   targets.front().name, target.name, list_of(names));

@@ -1,9 +1,9 @@
+#include "analysis/checks/check.h"
 #include "base/clock.h"
-#include "checks/check.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "model/waivers.h"
-#include "report/fix_script.h"
+#include "render/fix_script.h"
 
 namespace railcheck::cli {
 namespace {
@@ -20,7 +20,7 @@ class FixCommand final : public Command {
     Report report = session->new_report("fix");
     append(report.findings, checks::run_checks(session->topologies(), session->policy()));
     apply_policy(report, session->policy(), utc_timestamp(unix_seconds()));
-    const auto script = [&] { return report::fix_script(report, session->hosts()); };
+    const auto script = [&] { return render::fix_script(report, session->hosts()); };
     const auto findings = [&] {
       conclude(report, false);
       std::erase_if(report.findings, [](const Finding& finding) { return !is_fault(finding.status); });

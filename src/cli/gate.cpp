@@ -17,7 +17,7 @@
 #include "model/env_file.h"
 #include "model/variables.h"
 #include "protocol/gate.h"
-#include "report/summary.h"
+#include "render/summary.h"
 
 namespace railcheck::cli {
 namespace {
@@ -80,14 +80,14 @@ void write_termination_log(const Strings& lines) {
 
 Strings refusal(const Report& report, const std::string& program, ExitCode code) {
   Strings lines{fmt::format("railcheck did not start {}:", program)};
-  for (const report::Cause& cause : report::causes(report)) {
+  for (const render::FindingGroup& cause : render::causes(report)) {
     const Finding& finding = cause.first();
     const bool unknown = finding.status == Status::unknown && code == ExitCode::unverified;
     if (finding.status != Status::fail && finding.status != Status::warn && !unknown) continue;
     lines.push_back(fmt::format("{} {}: {}", name_of(finding.status), finding.check, cause.summary()));
     if (!finding.fix.empty()) lines.push_back("  fix: " + finding.fix);
   }
-  if (code == ExitCode::unverified) append(lines, report::other_unverified(report));
+  if (code == ExitCode::unverified) append(lines, render::other_unverified(report));
   return lines;
 }
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "protocol/install.h"
-#include "tools/install/packages.h"
+#include "target/external/packages.h"
 
 namespace railcheck::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxArchiveBytes = 64 * kMiB;
 constexpr size_t kArchivePieceBytes = 256 * kKiB;
 // A package, a download, the build's packages, and the build.
-constexpr double kInstallToolSeconds = 4 * tools::kInstallStepSeconds;
+constexpr double kInstallToolSeconds = 4 * external::kInstallStepSeconds;
 
 fleet::Worker install_worker() { return {.name = "install"}; }
 
@@ -94,7 +94,7 @@ class Installation {
 
   Result<std::string> install(fleet::Agent& agent, const protocol::InstallStep& step) const {
     // The name comes from the target, which must not get to choose any other file of this machine.
-    const bool pinned = tools::is_pinned_archive(step.archive);
+    const bool pinned = external::is_pinned_archive(step.archive);
     if (const std::string path = source_dir_ + "/" + step.archive;
         !source_dir_.empty() && pinned && path_exists(path)) {
       const std::string bytes = TRY(read_file(path, kMaxArchiveBytes));
@@ -125,7 +125,7 @@ void InstallOptions::declare(Flags& flags) {
 }
 
 Result<InstalledSession> open_and_install(const Options& options, const InstallOptions& install,
-                                          const tools::InstallPurpose& purpose) {
+                                          const external::InstallPurpose& purpose) {
   if (!install.source_dir.empty()) {
     if (!install.wanted) return fail("--source-dir needs --install-deps");
     if (!is_directory(install.source_dir))
@@ -136,7 +136,7 @@ Result<InstalledSession> open_and_install(const Options& options, const InstallO
 
   Installation installation(*session, *TRY(session->live_fleet("--install-deps")), options,
                             install.source_dir);
-  if (installation.show_plan(tools::tools_needed(purpose)) && !install.plan_only) {
+  if (installation.show_plan(external::tools_needed(purpose)) && !install.plan_only) {
     installation.carry_out();
     // A new library changes what can be seen of a target.
     session.reset();

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/session.h"
-#include "tools/install/catalog.h"
+#include "target/external/catalog.h"
 
 namespace railcheck::cli {
 
@@ -24,6 +24,6 @@ struct InstalledSession {
 // Session::open, and under --install-deps then installs what the targets lack for `purpose`. Plan and outcome
 // go to stderr. A tool that could not be installed is no error here: whatever needs it reports that.
 Result<InstalledSession> open_and_install(const Options& options, const InstallOptions& install,
-                                          const tools::InstallPurpose& purpose);
+                                          const external::InstallPurpose& purpose);
 
 }  // namespace railcheck::cli

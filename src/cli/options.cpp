@@ -1,10 +1,10 @@
 #include "cli/options.h"
 
+#include "analysis/checks/check.h"
+#include "analysis/explain/explain.h"
+#include "analysis/grading/finding_ids.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "checks/check.h"
-#include "diagnose/explain/explain.h"
-#include "diagnose/finding_ids.h"
 #include "model/policy_file.h"
 
 namespace railcheck::cli {
@@ -19,8 +19,8 @@ Result<double> timeout_value(std::string_view text) {
 Strings known_finding_ids() {
   Strings ids{std::string(kReachCheck)};
   for (const checks::Check& check : checks::all_checks()) ids.emplace_back(check.id);
-  for (const auto& finding : diagnose::measured_finding_ids()) ids.emplace_back(finding.id);
-  for (const auto& finding : diagnose::explain_finding_ids()) ids.emplace_back(finding.id);
+  for (const auto& finding : analysis::measured_finding_ids()) ids.emplace_back(finding.id);
+  for (const auto& finding : analysis::explain_finding_ids()) ids.emplace_back(finding.id);
   return ids;
 }
 

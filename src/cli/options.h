@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/flags.h"
-#include "fleet/selection.h"
+#include "control/fleet/selection.h"
 #include "model/policy.h"
 #include "model/report.h"
 #include "model/workload.h"

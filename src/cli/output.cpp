@@ -9,12 +9,12 @@
 #include "base/process.h"
 #include "base/quote.h"
 #include "base/text.h"
-#include "cli/verify.h"
+#include "control/inspect/verify.h"
 #include "model/waivers.h"
-#include "report/html/page.h"
-#include "report/junit.h"
-#include "report/prometheus.h"
-#include "report/text.h"
+#include "render/html/page.h"
+#include "render/junit.h"
+#include "render/prometheus.h"
+#include "render/text.h"
 
 namespace railcheck::cli {
 namespace {
@@ -38,7 +38,7 @@ std::optional<Format> format_of_name(std::string_view path) {
 // each in the format of its prefix or its name.
 std::vector<Destination> destinations(const Options& options) {
   std::vector<Destination> chosen;
-  bool stdout_settled = false;
+  bool stdout_taken = false;
   for (const std::string& output : options.outputs) {
     const size_t colon = output.find(':');
     std::optional<Format> format =
@@ -46,13 +46,13 @@ std::vector<Destination> destinations(const Options& options) {
     const std::string path = format ? output.substr(colon + 1) : output;
     if (!format && options.outputs.size() == 1) {
       format = options.format;
-      stdout_settled = true;
+      stdout_taken = true;
     }
     if (!format) format = format_of_name(path);
     chosen.push_back({format.value_or(options.format.value_or(Format::text)), path == "-" ? "" : path});
-    stdout_settled = stdout_settled || path == "-";
+    stdout_taken = stdout_taken || path == "-";
   }
-  if (!stdout_settled) chosen.insert(chosen.begin(), {options.format.value_or(Format::text), ""});
+  if (!stdout_taken) chosen.insert(chosen.begin(), {options.format.value_or(Format::text), ""});
   return chosen;
 }
 
@@ -101,15 +101,15 @@ std::string render_report(const Report& report, const Destination& destination, 
     case Format::json:
       return report_to_json(report);
     case Format::junit:
-      return report::render_junit(report, options.fail_on);
+      return render::render_junit(report, options.fail_on);
     case Format::prometheus:
-      return report::render_prometheus(report);
+      return render::render_prometheus(report);
     case Format::html:
-      return report::render_html(report);
+      return render::render_html(report);
     case Format::text:
       break;
   }
-  return report::render_text(report, {.colour = destination.path.empty() && stdout_takes_colour(),
+  return render::render_text(report, {.colour = destination.path.empty() && stdout_takes_colour(),
                                       .verbose = options.verbose,
                                       .commands = options.explain || options.explain_verify});
 }
@@ -133,7 +133,7 @@ Result<ExitCode> deliver(Report& report, const Options& options, const Session* 
   apply_policy(report, policy, utc_timestamp(unix_seconds()));
   if (interrupted() && report.unverified.empty()) report.unverified.emplace_back("the run was interrupted");
   if (options.explain_verify && session != nullptr && !interrupted()) {
-    verify_findings(report, session->hosts(), *TRY(session->live_fleet("--explain-verify")));
+    control::verify_findings(report, session->hosts(), *TRY(session->live_fleet("--explain-verify")));
   }
   if (session != nullptr) wrap_commands(report, *session);
   conclude(report, options.strict);

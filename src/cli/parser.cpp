@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "report/table.h"
-#include "show/show.h"
+#include "render/inventory/inventory.h"
+#include "render/table.h"
 
 namespace railcheck::cli {
 namespace {
@@ -172,7 +172,7 @@ std::string overview() {
       "Targets: this machine, or -n NAMESPACE -l SELECTOR, --host LIST, --slurm, --from FILE, --root DIR.\n"
       "Exit codes: 0 no fault, 1 a fault, 2 wrong usage or input, 3 no fault found but not verified.\n"
       "See railcheck COMMAND --help; railcheck --version gives the version.\n",
-      report::render_table(rows, 2));
+      render::render_table(rows, 2));
 }
 
 Result<CommandEntry> command_named(const std::string& name) {
@@ -181,7 +181,7 @@ Result<CommandEntry> command_named(const std::string& name) {
     if (entry.name == name) return entry;
     names.emplace_back(entry.name);
   }
-  const std::string meant = has(show::section_names(), name) ? "show " + name : nearest_name(name, names);
+  const std::string meant = has(render::section_names(), name) ? "show " + name : nearest_name(name, names);
   if (!meant.empty()) return fail("unknown command '{}'; did you mean {}?", name, meant);
   if (name.starts_with('-')) return fail("a command must come before {}; see railcheck --help", name);
   return fail("unknown command '{}'; see railcheck --help", name);

@@ -5,11 +5,11 @@
 
 #include <new>
 
-#include "agent/agent.h"
-#include "agent/worker.h"
 #include "base/interrupt.h"
 #include "cli/output.h"
 #include "cli/parser.h"
+#include "target/agent/agent.h"
+#include "target/agent/worker.h"
 
 namespace railcheck::cli {
 namespace {

@@ -2,21 +2,21 @@
 
 #include <set>
 
-#include "agent/agent.h"
+#include "analysis/topology/node_facts.h"
 #include "base/parallel.h"
 #include "base/quote.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "cli/inspect.h"
 #include "cli/output.h"
-#include "derive/node_facts.h"
-#include "fleet/discovery.h"
-#include "fleet/hosts.h"
-#include "fleet/live_fleet.h"
-#include "fleet/remote_command.h"
+#include "control/fleet/discovery.h"
+#include "control/fleet/hosts.h"
+#include "control/fleet/live_fleet.h"
+#include "control/fleet/remote_command.h"
+#include "control/inspect/inspect.h"
 #include "model/env_file.h"
 #include "model/snapshot.h"
 #include "model/variables.h"
+#include "target/agent/agent.h"
 
 namespace railcheck::cli {
 namespace {
@@ -73,8 +73,8 @@ Result<std::unique_ptr<Session>> Session::open(const Options& options) {
   const WorkloadChoice workload = TRY(chosen_workload(options));
   TRY(session->load_snapshots(options, workload));
   TRY(session->inspect_targets(options, workload));
-  derive::settle_from_nodes(session->hosts_);
-  session->topologies_ = derive::survey(session->hosts_, session->policy_);
+  analysis::add_node_facts(session->hosts_);
+  session->topologies_ = analysis::survey(session->hosts_, session->policy_);
   return session;
 }
 
@@ -116,7 +116,7 @@ Result<> Session::inspect_targets(const Options& options, const WorkloadChoice& 
     all_live_ = all_live_ && candidate.target.kind != TargetKind::root;
   }
   fleet_ = fleet::make_live_fleet(selection_, workload, candidates, trace, std::move(local_agent));
-  append(hosts_, inspect(*fleet_, candidates, policy_, selection_.timeout_seconds));
+  append(hosts_, control::inspect(*fleet_, candidates, policy_, selection_.timeout_seconds));
 
   // Among many targets, one without the process is reported and the others go on.
   const bool one_local = hosts_.size() == 1 && !selection_.names_remote_targets();
@@ -138,7 +138,7 @@ Report Session::new_report(std::string_view command) const {
   for (size_t i = 0; i < hosts_.size(); ++i) {
     const Target& target = hosts_[i].target;
     TargetOutline& outline = report.targets.emplace_back();
-    if (!hosts_[i].unreachable) outline = derive::outline(topologies_[i]);
+    if (!hosts_[i].unreachable) outline = analysis::outline(topologies_[i]);
     outline.name = target.name;
     outline.kind = target.kind;
     outline.node = target.node;

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "analysis/topology/topology.h"
 #include "cli/options.h"
-#include "derive/topology.h"
-#include "fleet/agent.h"
+#include "control/fleet/agent.h"
 
 namespace railcheck::cli {
 
@@ -21,7 +21,7 @@ class Session {
   ~Session() = default;
 
   const std::vector<Host>& hosts() const { return hosts_; }
-  const std::vector<derive::Topology>& topologies() const { return topologies_; }
+  const std::vector<analysis::Topology>& topologies() const { return topologies_; }
   const Policy& policy() const { return policy_; }
   const Strings& notes() const { return notes_; }
 
@@ -44,7 +44,7 @@ class Session {
   Policy policy_;
   Strings notes_;
   std::vector<Host> hosts_;
-  std::vector<derive::Topology> topologies_;
+  std::vector<analysis::Topology> topologies_;
   fleet::Selection selection_;
   std::unique_ptr<fleet::Fleet> fleet_;
   bool all_live_ = true;

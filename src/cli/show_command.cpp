@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "show/show.h"
+#include "render/inventory/inventory.h"
 
 namespace railcheck::cli {
 namespace {
@@ -10,20 +10,20 @@ class ShowCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.text("SECTION", "SECTION", section_,
-               "One of " + join(show::section_names(), ", ") + "; all if left out");
+               "One of " + join(render::section_names(), ", ") + "; all if left out");
     options_.declare_output(flags);
     options_.declare_targets(flags);
   }
 
   Result<ExitCode> run() override {
-    const show::Sections sections = TRY(show::sections_named(section_));
+    const render::Sections sections = TRY(render::sections_named(section_));
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
     const auto rendered = [&](auto render) {
       return [&, render] {
         return render(sections, session->topologies(), session->policy(), session->notes());
       };
     };
-    return deliver(rendered(show::as_text), rendered(show::as_json), options_, session.get());
+    return deliver(rendered(render::as_text), rendered(render::as_json), options_, session.get());
   }
 
  private:

@@ -7,10 +7,10 @@
 #include "base/quote.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "campaign/campaign.h"
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/output.h"
+#include "control/fabric/run_tests.h"
 
 namespace railcheck::cli {
 namespace {
@@ -100,7 +100,7 @@ Flags::Setter list_into(std::vector<T>& values, Parser parse) {
 
 std::string tests_help() {
   std::string help = "What to run (default: rdma), or all";
-  for (const campaign::TestEntry& entry : campaign::all_tests())
+  for (const fabric::TestEntry& entry : fabric::all_tests())
     help += fmt::format("\n{}: {}", entry.name, entry.summary);
   return help;
 }
@@ -119,7 +119,7 @@ class TestCommand final : public Command {
 
   Result<ExitCode> run() override {
     if (names_.empty()) names_ = {"rdma"};
-    const std::vector<const campaign::TestEntry*> tests = TRY(campaign::find_tests(names_));
+    const std::vector<const fabric::TestEntry*> tests = TRY(fabric::find_tests(names_));
     TRY(check_destinations(options_));
     const auto [session, installed] = TRY(open_session(tests));
     fleet::Fleet* fleet = TRY(session->live_fleet("test"));
@@ -132,13 +132,12 @@ class TestCommand final : public Command {
     if (peer_ratio_) policy.peer_ratio = *peer_ratio_;
 
     Report report = session->new_report("test");
-    const std::vector<const derive::Topology*> targets =
-        campaign::idle_targets(session->topologies(), test_, report);
+    const std::vector<const analysis::Topology*> targets =
+        fabric::idle_targets(session->topologies(), test_, report);
     {
       ProgressLine progress;
-      campaign::run_tests(
-          {*fleet, targets, policy, test_, [&](std::string_view line) { progress.show(line); }}, tests,
-          report);
+      fabric::run_tests({*fleet, targets, policy, test_, [&](std::string_view line) { progress.show(line); }},
+                        tests, report);
     }
     if (test_.dry_run) report.notes.emplace_back("Nothing was sent (--dry-run).");
     return deliver(report, options_, session.get());
@@ -148,7 +147,7 @@ class TestCommand final : public Command {
   void declare_schedule(Flags& flags) {
     flags.group("Tests");
     flags.option("-t,--tests", "LIST", list_into(names_, as_given), tests_help());
-    flags.parsed("--pairs", "few|all", test_.pairs, one_of<campaign::Pairs>,
+    flags.parsed("--pairs", "few|all", test_.pairs, one_of<fabric::Pairs>,
                  "Whether each NIC meets a few partners (default) or all");
     flags.parsed("--partners", "N", test_.partners, whole_number(1, 12), "How many a few are (default: 3)");
     flags.option(
@@ -182,7 +181,7 @@ class TestCommand final : public Command {
                  "One GID index for all ports (default: the workload's on each)");
     flags.parsed("--tos", "N", test_.tos, whole_number(0, 255),
                  "The traffic class, as a whole ToS byte (default: the workload's)");
-    flags.parsed("--memory", "auto|gpu|host", test_.memory, one_of<campaign::MemoryChoice>,
+    flags.parsed("--memory", "auto|gpu|host", test_.memory, one_of<fabric::MemoryChoice>,
                  "Where the buffers are (auto: on the NIC's own GPU, if it has one)");
     flags.flag("--rdma-cm", test_.rdma_cm, "Let perftest connect through the RDMA connection manager");
     flags.parsed("--ranks-per-gpu", "N", test_.ranks_per_gpu, whole_number(1, 8),
@@ -190,14 +189,14 @@ class TestCommand final : public Command {
   }
 
   void declare_standard_tools(Flags& flags) {
-    campaign::NixlbenchOptions& nixlbench = test_.nixlbench;
-    const auto segment = [](std::string_view text) { return one_of<campaign::NixlSegment>(lower(text)); };
+    fabric::NixlbenchOptions& nixlbench = test_.nixlbench;
+    const auto segment = [](std::string_view text) { return one_of<fabric::NixlSegment>(lower(text)); };
     flags.group("Standard tools");
     flags.parsed("--iterations", "N", test_.iterations, whole_number(5, 100'000'000),
                  "Of perftest's latency tests and of nixlbench (default: about 1000)");
     flags.parsed("--port", "N", test_.port, whole_number(1024, 60000),
                  "The first TCP port that their servers try (default: each tool's own)");
-    flags.parsed("--nixlbench-worker", "nixl|nvshmem", nixlbench.worker, one_of<campaign::NixlWorker>,
+    flags.parsed("--nixlbench-worker", "nixl|nvshmem", nixlbench.worker, one_of<fabric::NixlWorker>,
                  "The library that moves the data (default: nixl)");
     flags.text("--nixlbench-backend", "NAME", nixlbench.backend, "NIXL's back end (default: UCX)");
     flags.parsed("--nixlbench-seg-type", "DRAM|VRAM", nixlbench.segment, segment,
@@ -206,21 +205,21 @@ class TestCommand final : public Command {
                  "The most that its buffer may take (default: 256M)");
   }
 
-  Result<InstalledSession> open_session(const std::vector<const campaign::TestEntry*>& tests) {
+  Result<InstalledSession> open_session(const std::vector<const fabric::TestEntry*>& tests) {
     options_.selection.node_labels = true;
     install_.plan_only = test_.dry_run;
     install_.wanted = install_.wanted || install_only_;
     test_.install_deps = install_.wanted;
-    tools::InstallPurpose purpose{.gpu_memory = test_.memory == campaign::MemoryChoice::gpu,
-                                  .explain_verify = options_.explain_verify};
-    for (const campaign::TestEntry* entry : tests) purpose.tests.emplace_back(entry->name);
+    external::InstallPurpose purpose{.gpu_memory = test_.memory == fabric::MemoryChoice::gpu,
+                                     .explain_verify = options_.explain_verify};
+    for (const fabric::TestEntry* entry : tests) purpose.tests.emplace_back(entry->name);
     return open_and_install(options_, install_, purpose);
   }
 
   Options options_;
   InstallOptions install_;
   Strings names_;
-  campaign::TestOptions test_;
+  fabric::TestOptions test_;
   std::optional<double> expect_gbps_;
   std::optional<double> peer_ratio_;
   bool install_only_ = false;

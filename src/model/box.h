@@ -17,7 +17,7 @@ struct NumaNode {
 };
 
 // The machine and its kernel.
-struct Box {
+struct SystemInfo {
   Fact<std::string> hostname;
   Fact<std::string> boot_id;  // equal for all targets on one kernel
   Fact<std::string> os;

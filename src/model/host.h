@@ -22,7 +22,7 @@ struct Host {
   Strings cut_short;                       // steps of the inspection that hung, crashed or lost their stream
   std::string settled_by;  // the target on the same machine that lent this pod the facts it cannot see
 
-  Box box;
+  SystemInfo box;
   Drivers drivers;
   Fact<std::vector<PciDevice>> pci;    // by address
   Fact<std::vector<RdmaDevice>> rdma;  // in natural order of name

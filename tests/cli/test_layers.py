@@ -9,8 +9,9 @@ from harness import ROOT, run
 TABLE = """
 railcheck_layer(base)
 railcheck_layer(model USES base)
-railcheck_layer(collect USES model)
-railcheck_layer(checks USES model)
+railcheck_layer(target/collect USES model)
+railcheck_layer(target/agent USES collect)
+railcheck_layer(analysis/checks USES model)
 """
 
 
@@ -20,15 +21,17 @@ def lint(tree, file, text, table=TABLE):
 
 
 def test_a_layer_includes_itself_and_all_below(tree):
-    text = '#include <sys/stat.h>\n#include "checks/a.h"\n#include "model/host.h"\n#include "base/text.h"\n'
-    assert lint(tree, "checks/pcie/a.cpp", text).expect(0).stdout == ""
+    text = '#include <sys/stat.h>\n#include "analysis/checks/a.h"\n#include "model/host.h"\n#include "base/text.h"\n'
+    assert lint(tree, "analysis/checks/pcie/a.cpp", text).expect(0).stdout == ""
 
 
 @pytest.mark.parametrize("file, include, message", [
     ("base/a.h", '"model/host.h"', "a.h:2: base may not include model/host.h"),
-    ("checks/pcie/a.cpp", '"collect/pci.h"', "a.cpp:2: checks may not include collect/pci.h"),
-    ("checks/a.cpp", "<collect/pci.h>", "checks may not include collect/pci.h"),
-    ("checks/a.cpp", '"model/../collect/pci.h"', "by its path from src/"),
+    ("analysis/checks/pcie/a.cpp", '"target/collect/pci.h"', "a.cpp:2: analysis/checks may not include target/collect/pci.h"),
+    ("analysis/checks/a.cpp", "<target/collect/pci.h>", "analysis/checks may not include target/collect/pci.h"),
+    ("analysis/checks/a.cpp", '"model/../target/collect/pci.h"', "by its path from src/"),
+    ("target/collect/a.cpp", '"target/agent/agent.h"', "target/collect may not include target/agent/agent.h"),
+    ("target/a.cpp", "<string>", "target/ is not a layer"),
     ("extra/a.cpp", "<string>", "extra/ is not a layer"),
 ])
 def test_a_wrong_way_include_is_named(tree, file, include, message):

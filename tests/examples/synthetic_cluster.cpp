@@ -7,9 +7,9 @@
 
 #include <cstdio>
 
+#include "analysis/topology/topology.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "derive/topology.h"
 #include "model/snapshot.h"
 #include "support/hosts.h"
 
@@ -44,7 +44,7 @@ Snapshot example() {
   for (int rail = 0; rail < 8; ++rail)
     port_of(hosts[1], fmt::format("mlx5_{}", rail)).traffic_class->global_tos = 26;
 
-  const std::vector<DetailQuery> queries = derive::detail_queries(derive::survey(hosts, {}));
+  const std::vector<DetailQuery> queries = analysis::detail_queries(analysis::survey(hosts, {}));
   for (size_t i = 0; i < hosts.size(); ++i) look_up_routes(hosts[i], queries[i].routes);
   return {.version = std::string(version()),
           .taken_at = "2026-01-01T00:00:00Z",

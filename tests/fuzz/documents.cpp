@@ -1,11 +1,11 @@
 // Stored snapshots and reports.
 
-#include "derive/node_facts.h"
-#include "diagnose/difference.h"
+#include "analysis/diff/difference.h"
+#include "analysis/topology/node_facts.h"
 #include "fuzz/targets.h"
 #include "model/redact.h"
 #include "model/snapshot.h"
-#include "report/difference_text.h"
+#include "render/difference_text.h"
 #include "support/hosts.h"
 
 namespace railcheck::fuzz {
@@ -29,11 +29,11 @@ void run_snapshot(std::string_view input) {
   require(snapshot_to_json(snapshot_from_json(written).value()) == written, "a snapshot is written whole");
 
   std::vector<Host>& hosts = snapshot->targets;
-  report::render_difference(diagnose::compare_snapshots(hosts, {kPeers.front()}));
+  render::render_difference(analysis::compare_snapshots(hosts, {kPeers.front()}));
   std::vector<Host> redacted = hosts;
   redact(redacted, 1);
   append(hosts, kPeers);
-  derive::settle_from_nodes(hosts);
+  analysis::add_node_facts(hosts);
   const Policy strict{.stacks = {Stack::nccl, Stack::nixl, Stack::deepep},
                       .profile = Profile::roce_reference};
   exercise(hosts, input.size() % 2 == 0 ? strict : Policy{});
@@ -45,7 +45,7 @@ void run_report(std::string_view input) {
   static const Report kOther = report_from_json(report_seeds().front()).value();
   const Result<Report> report = report_from_json(input);
   if (!report) return;
-  report::render_difference(diagnose::compare_reports(kOther, *report));
+  render::render_difference(analysis::compare_reports(kOther, *report));
   exercise(*report);
 }
 

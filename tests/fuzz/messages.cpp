@@ -2,12 +2,12 @@
 
 #include <linux/dcbnl.h>
 
-#include "collect/netlink.h"
-#include "collect/rtnetlink.h"
-#include "fleet/pods.h"
+#include "control/fleet/pods.h"
 #include "fuzz/targets.h"
 #include "protocol/frame.h"
 #include "protocol/inspection.h"
+#include "target/collect/netlink.h"
+#include "target/collect/rtnetlink.h"
 
 namespace railcheck::fuzz {
 namespace {

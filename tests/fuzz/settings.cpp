@@ -5,7 +5,7 @@
 #include "base/name_ranges.h"
 #include "base/quote.h"
 #include "base/text.h"
-#include "fleet/hosts.h"
+#include "control/fleet/hosts.h"
 #include "fuzz/targets.h"
 #include "model/env_file.h"
 #include "model/policy_file.h"

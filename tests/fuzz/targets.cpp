@@ -2,20 +2,20 @@
 
 #include <stdexcept>
 
+#include "analysis/checks/check.h"
+#include "analysis/topology/topology.h"
+#include "analysis/workload/prediction.h"
 #include "base/file.h"
 #include "base/quote.h"
 #include "base/text.h"
-#include "checks/check.h"
-#include "derive/topology.h"
-#include "derive/workload/prediction.h"
-#include "report/fix_script.h"
-#include "report/html/page.h"
-#include "report/junit.h"
-#include "report/prometheus.h"
-#include "report/text.h"
-#include "show/show.h"
-#include "show/workload_env.h"
-#include "show/workload_sms.h"
+#include "render/deepep_sizing.h"
+#include "render/env_advice.h"
+#include "render/fix_script.h"
+#include "render/html/page.h"
+#include "render/inventory/inventory.h"
+#include "render/junit.h"
+#include "render/prometheus.h"
+#include "render/text.h"
 #include "support/hosts.h"
 
 namespace railcheck::fuzz {
@@ -26,14 +26,14 @@ void require_plain(std::string_view text, std::string_view what) {
   require(std::none_of(text.begin(), text.end(), control), fmt::format("{} has no control character", what));
 }
 
-void exercise_workload(const derive::Topology& topology, const Policy& policy) {
-  if (const Result<derive::Advice> advice = derive::advise(topology, policy)) {
-    const show::TargetAdvice named{topology.host->target.name, advice->variables, advice->notes};
-    require_plain(show::advice_as_shell(named), "env");
-    require_plain(show::advice_as_kubernetes(named), "env's YAML");
+void exercise_workload(const analysis::Topology& topology, const Policy& policy) {
+  if (const Result<analysis::Advice> advice = analysis::advise(topology, policy)) {
+    const render::TargetAdvice named{topology.host->target.name, advice->variables, advice->notes};
+    require_plain(render::advice_as_shell(named), "env");
+    require_plain(render::advice_as_kubernetes(named), "env's YAML");
   }
-  if (const auto sizing = derive::size_sms(derive::predict(topology, policy), {}))
-    require_plain(show::sizing_as_text({{topology.host->target.name, *sizing}}), "deepep");
+  if (const auto sizing = analysis::size_sms(analysis::predict(topology, policy), {}))
+    require_plain(render::sizing_as_text({{topology.host->target.name, *sizing}}), "deepep");
 }
 
 }  // namespace
@@ -79,29 +79,29 @@ Host shrunk(Host host) {
 }
 
 void exercise(const std::vector<Host>& hosts, const Policy& policy) {
-  const std::vector<derive::Topology> fleet = derive::survey(hosts, policy);
-  derive::detail_queries(fleet);
+  const std::vector<analysis::Topology> fleet = analysis::survey(hosts, policy);
+  analysis::detail_queries(fleet);
   Report report{.command = "check", .findings = checks::run_checks(fleet, policy)};
   if (!hosts.front().unreachable) {
-    report.targets.push_back(derive::outline(fleet.front()));
+    report.targets.push_back(analysis::outline(fleet.front()));
     exercise_workload(fleet.front(), policy);
   }
-  const std::vector<derive::Topology> first{fleet.front()};
-  require_plain(show::as_text(show::all_sections(), first, policy, {}), "show");
-  require(JsonDocument::parse(show::as_json(show::all_sections(), first, policy, {})).has_value(),
+  const std::vector<analysis::Topology> first{fleet.front()};
+  require_plain(render::as_text(render::all_sections(), first, policy, {}), "show");
+  require(JsonDocument::parse(render::as_json(render::all_sections(), first, policy, {})).has_value(),
           "show writes JSON");
-  require_plain(report::fix_script(report, hosts), "the fix script");
+  require_plain(render::fix_script(report, hosts), "the fix script");
   std::erase_if(report.findings, [](const Finding& finding) { return finding.status == Status::pass; });
   exercise(std::move(report));
 }
 
 void exercise(Report report) {
   conclude(report, false);
-  require_plain(report::render_text(report, {}), "the text report");
-  require_plain(report::render_text(report, {.verbose = true, .commands = true}), "the verbose report");
-  require_plain(report::render_junit(report, FailOn::fail), "JUnit");
-  require_plain(report::render_prometheus(report), "Prometheus text");
-  const std::string page = report::render_html(report);
+  require_plain(render::render_text(report, {}), "the text report");
+  require_plain(render::render_text(report, {.verbose = true, .commands = true}), "the verbose report");
+  require_plain(render::render_junit(report, FailOn::fail), "JUnit");
+  require_plain(render::render_prometheus(report), "Prometheus text");
+  const std::string page = render::render_html(report);
   require_plain(page, "HTML");
   require(!contains(page, "<blink"), "no input becomes an element");
   require(report_from_json(report_to_json(report)).has_value(), "a written report opens");

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 
+#include "analysis/topology/topology.h"
 #include "base/text.h"
-#include "collect/collect.h"
-#include "collect/netlink.h"
-#include "derive/topology.h"
 #include "fuzz/targets.h"
 #include "support/temp_dir.h"
+#include "target/collect/collect.h"
+#include "target/collect/netlink.h"
 
 namespace railcheck::fuzz {
 namespace {
@@ -64,7 +64,7 @@ class SeededTree {
     std::vector<Host> hosts{collect::read_host(folder_.path(), {}).value()};
     hosts[0].target.name = "tree";
     hosts[0].details =
-        collect::read_details(folder_.path(), derive::detail_queries(derive::survey(hosts, {}))[0]);
+        collect::read_details(folder_.path(), analysis::detail_queries(analysis::survey(hosts, {}))[0]);
     put(*original);
     exercise(hosts, {.stacks = {Stack::nccl, Stack::nixl, Stack::deepep}});
   }

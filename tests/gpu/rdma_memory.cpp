@@ -9,9 +9,9 @@
 #include <cstdio>
 
 #include "base/units.h"
-#include "traffic/rdma_buffers.h"
+#include "target/engines/rdma_buffers.h"
 
-namespace railcheck::traffic {
+namespace railcheck::engines {
 namespace {
 
 constexpr uint64_t kBytes = 16 * kMiB;
@@ -46,10 +46,10 @@ Result<Registration> exercise(const GpuRef& ref) {
 }
 
 }  // namespace
-}  // namespace railcheck::traffic
+}  // namespace railcheck::engines
 
 int main(int argc, char** argv) {
-  const auto registration = railcheck::traffic::exercise({argc > 1 ? argv[1] : ""});
+  const auto registration = railcheck::engines::exercise({argc > 1 ? argv[1] : ""});
   std::puts(registration ? std::string(name_of(*registration)).c_str()
                          : registration.error().message.c_str());
   return registration ? 0 : 1;

@@ -20,7 +20,7 @@ constexpr uint32_t kConnectX7 = 0x1021;
 constexpr uint32_t kConnectX8 = 0x1023;
 constexpr uint32_t kLosslessMask = 1U << 3U;
 
-Box server_box(const std::string& name) {
+SystemInfo server_box(const std::string& name) {
   return {.hostname = name,
           .boot_id = "boot-of-" + name,
           .os = "Ubuntu 24.04.1 LTS",

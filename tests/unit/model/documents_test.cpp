@@ -16,7 +16,7 @@ TEST(Fact, KeepsItsGapThroughJson) {
   EXPECT_EQ(to_json(Fact<int>(denied("needs root"))), R"({"gap":"denied","reason":"needs root"})");
   EXPECT_TRUE(from_json<Fact<int>>(R"({"gap":"absent"})")->is_absent());
   EXPECT_TRUE(from_json<Fact<int>>("0")->is(0));
-  EXPECT_TRUE(from_json<Box>("{}")->guest.hidden());
+  EXPECT_TRUE(from_json<SystemInfo>("{}")->guest.hidden());
 }
 
 TEST(Snapshot, RoundTripsWhole) {

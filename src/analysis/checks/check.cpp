@@ -1,0 +1,126 @@
+#include "analysis/checks/check.h"
+
+#include <set>
+
+#include "analysis/checks/areas.h"
+#include "analysis/workload/prediction.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "model/waivers.h"
+
+namespace railcheck::checks {
+namespace {
+
+std::vector<Check> join_areas() {
+  std::vector<Check> checks;
+  append(checks, device_checks());
+  append(checks, port_checks());
+  append(checks, address_checks());
+  append(checks, bond_checks());
+  append(checks, pcie_link_checks());
+  append(checks, platform_checks());
+  append(checks, gpu_checks());
+  append(checks, gpu_rail_checks());
+  append(checks, gpu_fabric_checks());
+  append(checks, qos_checks());
+  append(checks, egress_checks());
+  append(checks, arp_checks());
+  append(checks, counter_checks());
+  append(checks, fleet_checks());
+  append(checks, profile_checks());
+  append(checks, transport_checks());
+  append(checks, packet_checks());
+  append(checks, rendezvous_checks());
+  append(checks, setting_checks());
+  append(checks, container_checks());
+  return checks;
+}
+
+void keep(Findings& all, Findings found, const Check& check, const std::string& target) {
+  for (Finding& finding : found) {
+    finding.check = check.id;
+    if (finding.target.empty()) finding.target = target;
+    all.push_back(std::move(finding));
+  }
+}
+
+Findings run_check(const Check& check, const std::vector<CheckContext>& contexts) {
+  Findings all;
+  if (check.on_fleet != nullptr) {
+    keep(all, check.on_fleet(contexts), check, "");
+    return all;
+  }
+  for (const CheckContext& context : contexts)
+    keep(all, check.on_target(context), check, context.host.target.name);
+  return all;
+}
+
+bool is_device(const analysis::Topology& topology, const std::string& subject) {
+  const auto named = [&](const auto& device) { return device.name == subject; };
+  return find_where(topology.nics, named) != nullptr || find_where(topology.gpus, named) != nullptr;
+}
+
+// One cause gives one finding, as grave as the worst that follows from it.
+void drop_consequences(Findings& findings, const std::vector<CheckContext>& contexts) {
+  NameMap<const analysis::Topology*> topologies;
+  for (const CheckContext& context : contexts) topologies[context.host.target.name] = &context.topology;
+  NameMap<std::vector<Finding*>> faults;  // by check and target
+  for (Finding& finding : findings) {
+    if (is_fault(finding.status)) faults[finding.check + " " + finding.target].push_back(&finding);
+  }
+  std::set<const Finding*> dropped;
+  for (const Finding& finding : findings) {
+    const auto* topology = lookup(topologies, finding.target);
+    if (!is_fault(finding.status) || topology == nullptr) continue;
+    for (const std::string& check : split_list(find_check(finding.check)->yields_to)) {
+      for (Finding* cause : faults[check + " " + finding.target]) {
+        const bool two_devices =
+            is_device(**topology, finding.subject) && is_device(**topology, cause->subject);
+        if (two_devices && cause->subject != finding.subject) continue;
+        if (finding.status == Status::fail) cause->status = Status::fail;
+        dropped.insert(&finding);
+      }
+    }
+  }
+  Findings kept;
+  for (Finding& finding : findings) {
+    if (!dropped.contains(&finding)) kept.push_back(std::move(finding));
+  }
+  findings = std::move(kept);
+}
+
+}  // namespace
+
+const std::vector<Check>& all_checks() {
+  static const std::vector<Check> kChecks = join_areas();
+  return kChecks;
+}
+
+const Check* find_check(std::string_view id) {
+  return find_where(all_checks(), [&](const Check& check) { return check.id == id; });
+}
+
+Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& policy) {
+  std::vector<const analysis::Topology*> reached;
+  for (const analysis::Topology& topology : fleet) {
+    if (topology.host != nullptr && !topology.host->unreachable) reached.push_back(&topology);
+  }
+  std::vector<analysis::Prediction> predictions(reached.size());
+  parallel_for(reached.size(), computing_threads(),
+               [&](size_t i) { predictions[i] = analysis::predict(*reached[i], policy); });
+  std::vector<CheckContext> contexts;
+  contexts.reserve(reached.size());
+  for (size_t i = 0; i < reached.size(); ++i)
+    contexts.push_back({*reached[i]->host, *reached[i], predictions[i], policy});
+
+  const std::vector<Check>& checks = all_checks();
+  std::vector<Findings> by_check(checks.size());
+  parallel_for(checks.size(), computing_threads(),
+               [&](size_t i) { by_check[i] = run_check(checks[i], contexts); });
+  Findings all;
+  for (Findings& found : by_check) append(all, std::exchange(found, {}));
+  drop_consequences(all, contexts);
+  return all;
+}
+
+}  // namespace railcheck::checks

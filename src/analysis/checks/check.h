@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "analysis/topology/topology.h"
+#include "model/finding.h"
+
+namespace railcheck::analysis {
+struct Prediction;
+}
+
+namespace railcheck::checks {
+
+// One reachable target, as checks see it.
+struct CheckContext {
+  const Host& host;
+  const analysis::Topology& topology;
+  const analysis::Prediction& prediction;  // what its libraries will choose
+  const Policy& policy;
+};
+
+// A check returns a finding for each faulty or unseen subject, one pass if it judged something and found
+// nothing, and none at all where it does not apply. The runner fills in `check`, and `target` if it is empty.
+// Several checks run at once.
+using Findings = std::vector<Finding>;
+
+struct Check {
+  std::string_view id;  // "pcie.link-width": a contract with outside scripts
+  std::string_view title;
+  std::string_view why;
+  Findings (*on_target)(const CheckContext&) = nullptr;
+  Findings (*on_fleet)(const std::vector<CheckContext>&) = nullptr;  // instead, for one that compares targets
+  // "port.state, bond.members": checks that find the cause of this one's faults. A fault is dropped where one
+  // of them has one on the same target, unless the two are about different NICs or GPUs.
+  std::string_view yields_to;
+};
+
+// Every declared check, in the manual's order.
+const std::vector<Check>& all_checks();
+const Check* find_check(std::string_view id);
+
+Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& policy);
+
+}  // namespace railcheck::checks

@@ -1,0 +1,36 @@
+#pragma once
+
+// What keeps a check short. A fault is written in place, with designated initialisers:
+//   found.push_back({.status = Status::fail, .subject = nic.name, .summary = ..., .owner = Owner::node});
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "analysis/checks/check.h"
+#include "base/quote.h"
+#include "base/text.h"
+
+namespace railcheck::checks {
+
+// `shows` is text that the output of `reproduce` contains for as long as the finding holds.
+Finding passed(std::string summary, std::string reproduce = "", std::optional<std::string> shows = {});
+
+// "<what>: <the gap's reason>". `what` is a short noun phrase that names no device, so that a report can list
+// it once for all subjects and targets. Without `how`, the way to see it follows from the gap and the target.
+Finding not_seen(const CheckContext& context, std::string subject, std::string_view what, const Gap& gap,
+                 std::string how = "");
+
+// `found`; or else the pass, if nothing but information was found and something was judged.
+Findings or_pass(Findings found, Finding pass, bool judged = true);
+
+// Whether another check finds a fault in this subject. For a finding about many devices, `yields_to` would
+// let one device's fault hide it.
+bool finds_fault(const CheckContext& context, std::string_view check, std::string_view subject);
+
+bool in_pod(const Host& host);
+// Who gives the workload its devices and limits.
+Owner resource_owner(const Host& host);
+
+}  // namespace railcheck::checks

@@ -1,0 +1,358 @@
+// The links between GPUs: NVLink, NVSwitch and xGMI.
+
+#include <array>
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/rails.h"
+#include "analysis/topology/devices.h"
+#include "analysis/workload/prediction.h"
+
+namespace railcheck::checks {
+namespace {
+
+struct LinkedModel {
+  std::string_view name;  // a part of what NVML calls it
+  int links;              // when it is linked at all
+};
+
+constexpr std::array kLinkedModels{LinkedModel{"A100", 12},        LinkedModel{"H100 80GB HBM3", 18},
+                                   LinkedModel{"H100 PCIe", 12},   LinkedModel{"H100 NVL", 12},
+                                   LinkedModel{"NVIDIA H200", 18}, LinkedModel{"B200", 18},
+                                   LinkedModel{"B300", 18},        LinkedModel{"RTX 3090", 4},
+                                   LinkedModel{"RTX A6000", 4},    LinkedModel{"NVIDIA A40", 4}};
+
+std::vector<const Nvlink*> live_nvlinks(const Gpu& gpu) {
+  std::vector<const Nvlink*> links;
+  if (gpu.nvml == nullptr) return links;
+  for (const Nvlink& link : gpu.nvml->nvlinks.or_empty()) {
+    if (link.active) links.push_back(&link);
+  }
+  return links;
+}
+
+bool is_on_nvswitch(const Gpu& gpu) {
+  const std::vector<const Nvlink*> links = live_nvlinks(gpu);
+  return find_where(links, [](const Nvlink* link) { return link->peer == NvlinkPeer::nvswitch; }) != nullptr;
+}
+
+std::string nvlink_command(const Gpu& gpu, std::string_view option) {
+  return fmt::format("nvidia-smi nvlink {} -i {}", option, gpu.index);
+}
+
+struct LinkExpectation {
+  int links = 0;
+  std::string basis;
+  bool certain = false;
+};
+
+// A PCIe card without a bridge has no active link, and is healthy beside others that have one.
+LinkExpectation expected_nvlinks(const CheckContext& context, const Gpu& gpu) {
+  if (context.policy.nvlinks) return {*context.policy.nvlinks, "the policy", true};
+  const bool linked = !live_nvlinks(gpu).empty();
+  LinkExpectation expectation;
+  for (const Gpu& other : context.topology.gpus) {
+    const auto links = static_cast<int>(live_nvlinks(other).size());
+    if (other.model != gpu.model || links <= expectation.links || !(linked || is_on_nvswitch(other)))
+      continue;
+    expectation = {links, "the other GPUs", !linked};
+  }
+  const LinkedModel* model =
+      find_where(kLinkedModels, [&](const LinkedModel& known) { return contains(gpu.model, known.name); });
+  const auto listed = static_cast<int>(gpu.nvml->nvlinks.or_empty().size());
+  // A guest with a part of a board is given only the links within that part.
+  const bool whole_board = !context.host.box.guest.is(true);
+  const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
+  const bool meant_to_link = linked || (has_switches && context.topology.gpus.size() > 1);
+  if (meant_to_link && whole_board && model != nullptr &&
+      expectation.links < std::min(model->links, listed)) {
+    return {model->links, "the model"};
+  }
+  return expectation;
+}
+
+Findings check_nvlink_state(const CheckContext& context) {
+  Findings found;
+  size_t live = 0;
+  for (const Gpu& gpu : context.topology.gpus) {
+    if (gpu.vendor != kVendorNvidia || gpu.address.empty()) continue;
+    if (gpu.in_mig_mode()) continue;  // which turns an A100's links off
+    if (gpu.nvml == nullptr || gpu.nvml->nvlinks.hidden()) {
+      const Gap gap = gpu.nvml != nullptr ? gpu.nvml->nvlinks.gap() : unseen("NVML is not available");
+      if (context.topology.gpus.size() > 1 || context.policy.nvlinks)
+        found.push_back(not_seen(context, gpu.name, "NVLinks", gap));
+      continue;
+    }
+    if (gpu.nvml->nvlinks.is_absent() && !context.policy.nvlinks) continue;
+    const size_t links = live_nvlinks(gpu).size();
+    const LinkExpectation expected = expected_nvlinks(context, gpu);
+    live += links;
+    if (static_cast<int>(links) >= expected.links) continue;
+    found.push_back(
+        {.status = expected.certain ? Status::fail : Status::warn,
+         .subject = gpu.name,
+         .summary = fmt::format("{} has {} of its {} NVLinks active", gpu.name, links, expected.links),
+         .observed = std::to_string(links),
+         .expected = std::to_string(expected.links),
+         .basis = expected.basis,
+         .consequence = links == 0 ? "It reaches the other GPUs only over PCIe."
+                                   : "Collectives run at its pace, and NCCL can stall when it starts.",
+         .fix = "reset the GPU; if the links stay down, reseat its bridge or board",
+         .owner = Owner::node,
+         .reproduce = nvlink_command(gpu, "-s") + " | grep -c GB/s",
+         .reproduce_shows = std::to_string(links)});
+  }
+  return or_pass(found,
+                 passed(count_of(live, "NVLink") + " active", "nvidia-smi nvlink -s | grep -c GB/s",
+                        std::to_string(live)),
+                 live > 0);
+}
+
+Findings check_nvlink_speed(const CheckContext& context) {
+  constexpr double kSameSpeed = 0.95;
+  NameMap<double> fastest;
+  for (const Gpu& gpu : context.topology.gpus) {
+    for (const Nvlink* link : live_nvlinks(gpu)) {
+      fastest[gpu.model] = std::max(fastest[gpu.model], link->speed_gbs.value_or(0));
+    }
+  }
+  Findings found;
+  for (const Gpu& gpu : context.topology.gpus) {
+    const double full = fastest.contains(gpu.model) ? fastest.at(gpu.model) : 0;
+    for (const Nvlink* link : live_nvlinks(gpu)) {
+      if (!link->speed_gbs.known()) {
+        found.push_back(not_seen(context, gpu.name, "NVLink speed", link->speed_gbs.gap()));
+        break;
+      }
+      if (*link->speed_gbs >= kSameSpeed * full) continue;
+      found.push_back(
+          {.status = Status::warn,
+           .subject = gpu.name,
+           .summary = fmt::format("{} has an NVLink at {} GB/s, not {}", gpu.name,
+                                  format_number(*link->speed_gbs), format_number(full)),
+           .observed = format_number(*link->speed_gbs) + " GB/s",
+           .expected = format_number(full) + " GB/s",
+           .basis = "the other links",
+           .consequence = fmt::format("Link {} has trained down, and holds back every transfer that is "
+                                      "striped over it.",
+                                      link->index),
+           .fix = "drain the node and reset the GPU; if it stays slow, reseat it",
+           .owner = Owner::node,
+           .reproduce = nvlink_command(gpu, "-s"),
+           .reproduce_shows = fmt::format("Link {}: {} GB/s", link->index, *link->speed_gbs)});
+      break;
+    }
+  }
+  return or_pass(found, passed("all NVLinks have the same speed"), !fastest.empty());
+}
+
+// A few of each gather over a link's life. A recovery stops the link for a moment; the rest are resent.
+uint64_t tolerated_nvlink_errors(std::string_view counter) {
+  return contains(counter, "recover") ? 10 : 1000;
+}
+
+Findings check_nvlink_errors(const CheckContext& context) {
+  constexpr uint64_t kStandsOut = 10;
+  NameMap<std::vector<uint64_t>> counts;
+  for (const Gpu& gpu : context.topology.gpus) {
+    for (const Nvlink* link : live_nvlinks(gpu)) {
+      for (const auto& [name, count] : link->errors) counts[name].push_back(count);
+    }
+  }
+  NameMap<uint64_t> usual;
+  for (auto& [name, values] : counts) usual[name] = lower_median(std::move(values));
+  Findings found;
+  for (const Gpu& gpu : context.topology.gpus) {
+    Strings bad;
+    const std::vector<const Nvlink*> links = live_nvlinks(gpu);
+    for (const Nvlink* link : links) {
+      for (const auto& [name, count] : link->errors) {
+        if (count < tolerated_nvlink_errors(name) || count / kStandsOut < usual.at(name)) continue;
+        bad.push_back(fmt::format("{} {} on link {}", count, name, link->index));
+      }
+    }
+    if (!links.empty() && links.front()->errors.empty()) {
+      found.push_back(
+          not_seen(context, gpu.name, "NVLink error counters", unseen("NVML does not report them")));
+    }
+    if (bad.empty()) continue;
+    found.push_back(
+        {.status = Status::warn,
+         .subject = gpu.name,
+         .summary = gpu.name + " has an NVLink with many errors",
+         .observed = list_of(bad, 4),
+         .expected = "about as few as the other links",
+         .basis = "the other links",
+         .consequence = fmt::format("It has counted {}. A flapping link can end in a fatal Xid that stops "
+                                    "its whole NVLink domain.",
+                                    list_of(bad, 4)),
+         .fix = "see whether the counts still rise; if so, drain the node",
+         .owner = Owner::node,
+         .reproduce = nvlink_command(gpu, "-e")});
+  }
+  return or_pass(found, passed("no NVLink stands out by its errors"), !usual.empty());
+}
+
+int xgmi_links(const KfdGpu& node) {
+  const auto is_xgmi = [](const KfdLink& link) { return link.type == kKfdLinkXgmi; };
+  return static_cast<int>(std::count_if(node.links.begin(), node.links.end(), is_xgmi));
+}
+
+// KFD lists a link for each partition of each peer, so only GPUs that are partitioned alike compare.
+Findings check_xgmi_links(const CheckContext& context) {
+  Findings found;
+  const std::vector<Gpu>& gpus = context.topology.gpus;
+  bool judged = false;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.partitions.empty()) continue;
+    const KfdGpu& node = *gpu.partitions.front();
+    std::vector<int> counts;
+    for (const Gpu& other : gpus) {
+      if (other.model != gpu.model || other.partitions.size() != gpu.partitions.size()) continue;
+      const KfdGpu& theirs = *other.partitions.front();
+      // The models that come as cards can be bridged or not; the others always sit on one board.
+      const bool one_board = node.gfx_target_version >= 90400;
+      if (one_board || (!node.hive_id.empty() && theirs.hive_id == node.hive_id))
+        counts.push_back(xgmi_links(theirs));
+    }
+    const Majority<int> usual = majority_of(counts);
+    if (counts.size() < 2 || usual.value == 0) continue;
+    judged = true;
+    if (xgmi_links(node) >= usual.value) continue;
+    found.push_back(
+        {.status = Status::warn,
+         .subject = gpu.name,
+         .summary = fmt::format("{} has {} of its {} xGMI links", gpu.name, xgmi_links(node), usual.value),
+         .observed = std::to_string(xgmi_links(node)),
+         .expected = std::to_string(usual.value),
+         .basis = "the other GPUs",
+         .consequence = "Its traffic to some GPUs takes PCIe, and collectives run at that pace.",
+         .fix = "reboot; if links are still missing, have the board checked",
+         .owner = Owner::node,
+         .reproduce = fmt::format("cat /sys/class/kfd/kfd/topology/nodes/{}/*_links/*/properties | "
+                                  "grep -cx 'type {}'",
+                                  node.node, kKfdLinkXgmi),
+         .reproduce_shows = std::to_string(xgmi_links(node))});
+  }
+  return or_pass(found, passed("like GPUs have the same number of xGMI links"), judged);
+}
+
+std::optional<Finding> fabric_fault(const Gpu& gpu, const GpuFabric& fabric) {
+  Finding finding{
+      .status = Status::fail,
+      .subject = gpu.name,
+      .summary = gpu.name + " has not joined the NVSwitch fabric",
+      .expected = "completed",
+      .basis = "CUDA starts only once Fabric Manager has registered the GPU",
+      .consequence = "CUDA programs fail with `system not yet initialized`.",
+      .fix =
+          "start nvidia-fabricmanager, in the driver's own version; Blackwell also needs NVLSM and ib_umad",
+      .owner = Owner::node,
+      .reproduce = fmt::format("nvidia-smi -q -i {} | grep -A12 '^ *Fabric$'", gpu.index)};
+  if (fabric.state != FabricState::completed) {
+    const bool started = fabric.state == FabricState::in_progress;
+    finding.observed = started ? "in progress" : "not started";
+    finding.reproduce_shows = started ? "In Progress" : "Not Started";
+    finding.remedy = {"systemctl enable --now nvidia-fabricmanager"};
+  } else if (fabric.status != 0) {
+    finding.observed = fmt::format("failed with NVML error {}", fabric.status);
+    finding.fix = "read Fabric Manager's log; stop it, reset the GPUs, and start it again";
+  } else if (fabric.degraded) {
+    finding.status = Status::warn;
+    finding.summary = gpu.name + " has degraded bandwidth in the NVSwitch fabric";
+    finding.observed = "degraded";
+    finding.expected = "full bandwidth";
+    finding.basis = "Fabric Manager's own health report";
+    finding.consequence = "A link or a switch tray is out, and collectives run at the pace of what is left.";
+    finding.fix = "find the link in Fabric Manager's log, or in `nvidia-smi nvlink -s`";
+    finding.reproduce_shows = "Degraded";
+  } else {
+    return std::nullopt;
+  }
+  return finding;
+}
+
+Findings check_fabric_state(const CheckContext& context) {
+  const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
+  Findings found;
+  size_t joined = 0;
+  for (const Gpu& gpu : context.topology.gpus) {
+    if (gpu.vendor != kVendorNvidia || gpu.address.empty()) continue;
+    const Fact<GpuFabric> fabric = gpu.nvml != nullptr ? gpu.nvml->fabric : unseen("NVML is not available");
+    if (!fabric.known() || fabric->state == FabricState::not_supported) {
+      // Before Hopper, NVML does not tell.
+      const Gap gap = fabric.hidden() ? fabric.gap() : unseen("this GPU does not report it");
+      if (has_switches || is_on_nvswitch(gpu))
+        found.push_back(not_seen(context, gpu.name, "Fabric Manager's state", gap));
+    } else if (std::optional<Finding> fault = fabric_fault(gpu, *fabric)) {
+      found.push_back(std::move(*fault));
+    } else {
+      ++joined;
+    }
+  }
+  return or_pass(found,
+                 passed("every GPU has joined the NVSwitch fabric",
+                        "nvidia-smi -q | grep -c 'State *: Completed'", std::to_string(joined)),
+                 joined > 0);
+}
+
+Findings check_imex(const CheckContext& context) {
+  const auto in_domain = [](const Gpu& gpu) { return !gpu.domain.empty(); };
+  const analysis::LibraryPlan& nccl = context.prediction.nccl;
+  if (find_where(context.topology.gpus, in_domain) == nullptr ||
+      nccl.settings.integer("NCCL_MNNVL_ENABLE") == 0)
+    return {};
+  const Fact<Strings>& nodes = context.host.workload.device_nodes;
+  if (nodes.hidden()) return {not_seen(context, "", "IMEX channels", nodes.gap())};
+  const std::string command = "ls /dev/nvidia-caps-imex-channels 2>/dev/null";
+  const auto is_channel = [](const std::string& node) {
+    return node.starts_with("nvidia-caps-imex-channels/");
+  };
+  if (const std::string* channel = find_where(nodes.or_empty(), is_channel)) {
+    return {passed("an IMEX channel is there", command, channel->substr(channel->find('/') + 1))};
+  }
+  // An idle node has none until a compute domain is made.
+  const bool needed = nccl.use == analysis::Use::crosses || !context.policy.stacks.empty() ||
+                      (in_pod(context.host) && nccl.may_cross());
+  return {
+      {.status = needed ? Status::warn : Status::info,
+       .summary = "the GPUs are in a multi-node NVLink domain, but there is no IMEX channel",
+       .observed = "none",
+       .expected = "/dev/nvidia-caps-imex-channels/channel*",
+       .basis = "memory is shared across nodes through IMEX",
+       .consequence =
+           "A job that spans nodes stops with `Cuda failure 800`. One on a single node needs none.",
+       .fix =
+           "give the workload a channel (a ComputeDomain claim), or set NCCL_MNNVL_ENABLE=0 to use the NICs",
+       .owner = resource_owner(context.host),
+       .reproduce = command + " | wc -l",
+       .reproduce_shows = "0"}};
+}
+
+}  // namespace
+
+std::vector<Check> gpu_fabric_checks() {
+  return {
+      {"gpu.fabric", "Every GPU on NVSwitch has joined the fabric",
+       "Until Fabric Manager, and on Blackwell NVLSM, has registered a GPU, CUDA does not start.",
+       check_fabric_state},
+      {"gpu.imex", "A workload that spans an NVLink domain has an IMEX channel",
+       "Multi-node NVLink shares memory through it. An idle node has none, and is healthy.", check_imex},
+      {.id = "nvlink.state",
+       .title = "Every GPU has as many active NVLinks as its siblings, its model or the policy",
+       .why =
+           "A missing link slows every collective. PCIe cards leave some or all of theirs unused by design.",
+       .on_target = check_nvlink_state,
+       .yields_to = "gpu.fabric"},
+      {"nvlink.speed", "All NVLinks have the same speed",
+       "A link that has trained down still reads as active.", check_nvlink_speed},
+      {"nvlink.errors", "No NVLink stands out by its error counters",
+       "A flapping link warns for days before it stops its whole domain. It takes 10 recoveries or 1,000 "
+       "other "
+       "errors, and ten times the usual count.",
+       check_nvlink_errors},
+      {"xgmi.links", "Like AMD GPUs have the same number of xGMI links",
+       "A GPU that has dropped out of its hive talks over PCIe.", check_xgmi_links},
+  };
+}
+
+}  // namespace railcheck::checks

@@ -1,0 +1,213 @@
+// Whether the GPUs are there, and close to each other.
+
+#include "analysis/topology/gpus.h"
+
+#include <functional>
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/rails.h"
+#include "analysis/topology/devices.h"
+#include "analysis/workload/usage.h"
+
+namespace railcheck::checks {
+namespace {
+
+using analysis::PciPath;
+
+Finding lost_gpu(const Gpu& gpu) {
+  return {.status = Status::fail,
+          .subject = gpu.name,
+          .summary = gpu.name + " does not answer its driver",
+          .observed = gpu.nvml->pci.gap().reason,
+          .expected = "a working GPU",
+          .basis = "the driver lists it",
+          .consequence =
+              "It has probably fallen off the bus (Xid 79), and CUDA programs that list it fail to start.",
+          .fix = "reboot; if it happens again, have the GPU reseated or replaced",
+          .owner = Owner::node,
+          .reproduce = "nvidia-smi -L 2>&1",
+          .reproduce_shows = "Unable to determine the device handle"};
+}
+
+// NVML leaves out a GPU that its driver could not start. It also leaves out those that a cgroup withholds,
+// but their device nodes do not open.
+Findings undriven_gpus(const CheckContext& context) {
+  const Host& host = context.host;
+  if (analysis::is_confined(host) || !host.nvml.known()) return {};
+  Findings found;
+  for (const NvidiaDriverGpu& entry : host.nvidia_gpus.or_empty()) {
+    const auto may_be_it = [&](const Gpu& gpu) { return gpu.address == entry.pci || gpu.address.empty(); };
+    if (!entry.can_open.is(true) || find_where(context.topology.gpus, may_be_it) != nullptr) continue;
+    found.push_back(
+        {.status = Status::warn,
+         .subject = entry.pci,
+         .summary = fmt::format("the GPU at {} is on the bus, but NVML does not list it", entry.pci),
+         .observed = count_of(context.topology.gpus.size(), "GPU"),
+         .expected = count_of(host.nvidia_gpus->size(), "GPU"),
+         .basis = "/proc/driver/nvidia/gpus",
+         .consequence = "The driver could not start it, and a job laid out for all the GPUs does not fit.",
+         .fix = "look for RmInitAdapter and Xid in the kernel's log; power-cycle the machine",
+         .owner = Owner::node,
+         .reproduce = "nvidia-smi -L | grep -c ^GPU",
+         .reproduce_shows = std::to_string(context.topology.gpus.size())});
+  }
+  return found;
+}
+
+Findings check_gpu_count(const CheckContext& context) {
+  if (analysis::only_watches(context.topology)) return {};
+  const Host& host = context.host;
+  const std::vector<Gpu>& gpus = context.topology.gpus;
+  Findings found;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.nvml != nullptr && gpu.nvml->pci.hidden() && gpu.nvml->pci.gap().gap == GapKind::failed) {
+      found.push_back(lost_gpu(gpu));
+    }
+  }
+  if (found.empty()) found = undriven_gpus(context);
+  // As after an upgrade that left the library and the driver in different versions.
+  const bool nvml_failed = host.nvml.hidden() && host.nvml.gap().gap == GapKind::failed;
+  if (nvml_failed || (gpus.empty() && context.policy.gpus && host.pci.hidden())) {
+    found.push_back(not_seen(context, "", "GPUs", nvml_failed ? host.nvml.gap() : host.pci.gap()));
+    if (gpus.empty()) return found;
+  }
+  const bool by_nvml = !gpus.empty() && gpus.front().nvml != nullptr;
+  Finding count = passed(count_of(gpus.size(), "GPU"));
+  if (by_nvml) count = passed(count.summary, "nvidia-smi -L | grep -c ^GPU", std::to_string(gpus.size()));
+  const auto expected = static_cast<size_t>(context.policy.gpus.value_or(static_cast<int>(gpus.size())));
+  if (gpus.size() == expected) return or_pass(found, count, context.policy.gpus || !gpus.empty());
+  count.status = gpus.size() < expected ? Status::fail : Status::warn;
+  count.summary += fmt::format(", not {}", expected);
+  count.observed = std::to_string(gpus.size());
+  count.expected = std::to_string(expected);
+  count.basis = "the policy";
+  count.consequence = "A job laid out for that number does not fit this target.";
+  count.fix =
+      in_pod(host) ? "check the pod's GPU request" : "look for Xid and PCIe errors in the kernel's log";
+  count.owner = resource_owner(host);
+  found.push_back(count);
+  return found;
+}
+
+// The two GPUs that are furthest apart on PCIe, among those that no fabric joins.
+struct WidestGap {
+  const Gpu* first = nullptr;
+  const Gpu* second = nullptr;
+  std::optional<PciPath> path;
+};
+
+WidestGap widest_gap(const analysis::Topology& topology) {
+  WidestGap widest;
+  for (const Gpu& a : topology.gpus) {
+    for (const Gpu& b : topology.gpus) {
+      if (a.index >= b.index || a.group == b.group) continue;
+      const std::optional<PciPath> path = topology.path(a, b);
+      if (widest.first == nullptr || path > widest.path) widest = {&a, &b, path};
+    }
+  }
+  return widest;
+}
+
+// Whether the machine has as many GPUs as the target holds, all within `reach` of one of them.
+bool machine_has_closer_set(const CheckContext& context, PciPath reach) {
+  const std::vector<const PciDevice*> all = analysis::pci_gpus(context.host);
+  return find_where(all, [&](const PciDevice* centre) {
+           const auto near = [&](const PciDevice* other) {
+             return other == centre ||
+                    analysis::sysfs_path(context.host, *centre, *other).value_or(PciPath::SYS) <= reach;
+           };
+           return static_cast<size_t>(std::count_if(all.begin(), all.end(), near)) >=
+                  context.topology.gpus.size();
+         }) != nullptr;
+}
+
+// Whether the GPU has links to others, be they this target's or not.
+bool is_on_a_fabric(const Gpu& gpu) {
+  if (!gpu.partitions.empty()) return !gpu.partitions.front()->hive_id.empty();
+  const auto to_gpus = [](const Nvlink& link) { return link.active && link.peer != NvlinkPeer::cpu; };
+  return gpu.nvml != nullptr && find_where(gpu.nvml->nvlinks.or_empty(), to_gpus) != nullptr;
+}
+
+// How many GPUs the largest group that this target touches has on the whole machine.
+size_t largest_group(const CheckContext& context) {
+  size_t largest = 1;
+  for (const Gpu& gpu : context.topology.gpus) {
+    Strings peers;
+    for (const Nvlink& link : gpu.nvml == nullptr ? std::vector<Nvlink>{} : gpu.nvml->nvlinks.or_empty()) {
+      if (link.active && link.peer == NvlinkPeer::nvswitch) return SIZE_MAX;
+      if (link.active && link.peer != NvlinkPeer::cpu) add_unique(peers, link.peer_pci);
+    }
+    for (const KfdLink& link :
+         gpu.partitions.empty() ? std::vector<KfdLink>{} : gpu.partitions.front()->links) {
+      if (link.type != kKfdLinkPcie) add_unique(peers, std::to_string(link.to_node));
+    }
+    largest = std::max(largest, peers.size() + 1);
+  }
+  return largest;
+}
+
+Findings check_gpu_placement(const CheckContext& context) {
+  const std::vector<Gpu>& gpus = context.topology.gpus;
+  if (gpus.size() < 2) return {};
+  // Whoever splits a GPU does not run one job on all of them.
+  if (std::any_of(gpus.begin(), gpus.end(), std::mem_fn(&Gpu::in_mig_mode))) return {};
+  const WidestGap gap = widest_gap(context.topology);
+  const bool amd = gpus.front().vendor == kVendorAmd;
+  if (gap.first == nullptr) {
+    return {
+        passed(fmt::format("all {} GPUs reach each other over {}", gpus.size(), amd ? "xGMI" : "NVLink"))};
+  }
+  if (!gap.first->group_known || !gap.second->group_known) {
+    return {not_seen(context, "", "links between GPUs",
+                     unseen(amd ? "KFD does not list them" : "NVML is not available"))};
+  }
+  const bool fabric = is_on_a_fabric(*gap.first) || is_on_a_fabric(*gap.second);
+  if (!fabric && (!gap.path || context.topology.hidden_switches)) {
+    return {not_seen(context, "", "PCIe paths between GPUs", unseen("the PCI tree does not show them"))};
+  }
+  if (!fabric && gap.path <= PciPath::PXB) return {passed("the GPUs share a PCIe switch")};
+
+  const bool sockets = gap.path == PciPath::SYS;
+  const bool part_of_machine =
+      gpus.size() < analysis::pci_gpus(context.host).size() || analysis::is_confined(context.host);
+  const bool avoidable =
+      fabric ? largest_group(context) >= gpus.size()
+             : part_of_machine && machine_has_closer_set(context, sockets ? PciPath::NODE : PciPath::PXB);
+  const char* across = sockets ? "sockets" : "PCIe roots";
+  if (fabric) across = amd ? "xGMI hives" : "NVLink groups";
+  const std::string path(gap.path ? name_of(*gap.path) : "PCIe");
+  return {{.status = avoidable ? Status::warn : Status::info,
+           .summary = fmt::format("the GPUs are split across {}", across),
+           .observed = path,
+           .expected = fabric ? "one group" : "one side of the machine",
+           .basis = avoidable ? "the machine has as many GPUs closer together" : "the machine is built so",
+           .consequence =
+               fmt::format("{} and {} reach each other only over PCIe ({}), which slows tensor parallelism.",
+                           gap.first->name, gap.second->name, path),
+           .fix = !avoidable ? "keep each tensor-parallel group on one side"
+                  : part_of_machine
+                      ? "allocate by topology: the kubelet's single-numa-node policy, or a DRA constraint"
+                      : "check the links, and Fabric Manager's partitions",
+           .owner = part_of_machine ? Owner::pod : Owner::node,
+           .reproduce = amd ? "rocm-smi --showtopotype" : "nvidia-smi topo -m",
+           .reproduce_shows = amd        ? "PCIE"
+                              : gap.path ? std::optional(path)
+                                         : std::nullopt}};
+}
+
+}  // namespace
+
+std::vector<Check> gpu_checks() {
+  return {
+      {"gpu.count", "Every GPU answers, and there are as many as the policy expects",
+       "A GPU that has fallen off the bus stops every program that lists it.", check_gpu_count},
+      {.id = "gpu.placement",
+       .title = "The GPUs are not split across NVLink groups, xGMI hives, sockets or PCIe roots",
+       .why = "GPUs that talk over PCIe slow tensor parallelism. It warns only where the machine has a "
+              "better set.",
+       .on_target = check_gpu_placement,
+       .yields_to = "gpu.count, gpu.fabric, nvlink.state, xgmi.links"},
+  };
+}
+
+}  // namespace railcheck::checks

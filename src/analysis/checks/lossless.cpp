@@ -1,0 +1,356 @@
+// The host's half of lossless RoCE. The chain has to agree with itself; which numbers it uses is the site's
+// affair.
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/qos.h"
+#include "analysis/workload/prediction.h"
+
+namespace railcheck::checks {
+namespace {
+
+using analysis::kPriorities;
+
+std::string priorities_text(uint32_t mask) {
+  Strings numbers;
+  for (const int priority : analysis::priorities_in(mask)) numbers.push_back(std::to_string(priority));
+  if (numbers.empty()) return "no priority";
+  return (numbers.size() == 1 ? "priority " : "priorities ") + list_of(numbers);
+}
+
+// As dcb prints and reads it: "0:off 1:off 2:off 3:on ...".
+std::string pfc_words(uint32_t mask) {
+  Strings words;
+  for (int p = 0; p < kPriorities; ++p)
+    words.push_back(fmt::format("{}:{}", p, (mask & mask_of(p)) != 0 ? "on" : "off"));
+  return join(words, " ");
+}
+
+std::string pfc_remedy(const QosPort& port, uint32_t mask) {
+  Strings bits;
+  for (int p = 0; p < kPriorities; ++p) bits.emplace_back((mask & mask_of(p)) != 0 ? "1" : "0");
+  return port.setter("--pfc " + join(bits, ","),
+                     fmt::format("pfc set dev {} prio-pfc {}", port.interface(), pfc_words(mask)));
+}
+
+std::string dscp_remedy(const QosPort& port, int dscp, int priority) {
+  return port.setter(fmt::format("--trust dscp --dscp2prio set,{},{}", dscp, priority),
+                     fmt::format("app replace dev {} dscp-prio {}:{}", port.interface(), dscp, priority));
+}
+
+Finding with_pfc_evidence(const QosPort& port, Finding finding) {
+  finding.reproduce = fmt::format("dcb pfc show dev {} prio-pfc", port.interface());
+  finding.reproduce_shows = pfc_words(port.chain.dcb->pfc_mask);
+  return finding;
+}
+
+// Dropped packets have cost connections, and not just time.
+bool loses_connections(const CheckContext& context, const Nic& nic) {
+  constexpr uint64_t kManyGaps = 1000;
+  CounterValues counters = counters_of(context, nic);
+  return counters["req_transport_retries_exceeded"] > 0 &&
+         counters["packet_seq_err"] + counters["local_ack_timeout_err"] >= kManyGaps;
+}
+
+Finding lossy_port(const CheckContext& context, const QosPort& port) {
+  const LinkPause pause = port.chain.interface->pause.value_or({});
+  Finding finding{
+      .status = Status::info,
+      .subject = port.nic->name,
+      .summary = fmt::format("{} has no PFC: {}", port.nic->name,
+                             pause.rx && pause.tx ? "it pauses the whole link instead" : "RoCE is lossy"),
+      .observed = "off",
+      .consequence = "That works on a fabric designed for it. `lossless` in a policy says which this is."};
+  if (loses_connections(context, *port.nic)) {
+    finding.status = Status::warn;
+    finding.expected = "PFC, or a fabric that loses little";
+    finding.basis = "the port's own counters";
+    finding.consequence = "Its counters show many lost packets, and connections that ran out of retries.";
+    finding.fix = "make one priority lossless on hosts and switches, or tune congestion control";
+    finding.owner = Owner::switch_;
+  }
+  return with_pfc_evidence(port, finding);
+}
+
+Finding wrong_pfc(const QosPort& port, Status status, uint32_t wanted, const std::string& basis) {
+  const uint32_t mask = port.chain.dcb->pfc_mask;
+  return with_pfc_evidence(
+      port, {.status = status,
+             .subject = port.nic->name,
+             .summary = fmt::format("{} has PFC on {}, not on {}", port.nic->name, priorities_text(mask),
+                                    wanted == 0 ? "the lossless one" : priorities_text(wanted)),
+             .observed = priorities_text(mask),
+             .expected = wanted == 0 ? "one priority at least" : priorities_text(wanted),
+             .basis = basis,
+             .consequence =
+                 "Under congestion its RDMA packets are dropped, until a connection runs out of retries.",
+             .fix = "enable PFC on the same priority as the switch port",
+             .owner = Owner::node,
+             .remedy = wanted == 0 ? Strings{} : Strings{pfc_remedy(port, wanted)}});
+}
+
+// The other rails show that the fabric is lossless, so traffic that this port leaves lossy is a certain
+// fault.
+Finding odd_pfc(const CheckContext& context, const QosPort& port, const std::vector<QosPort>& ports,
+                uint32_t usual) {
+  const auto protects = [&](const QosPort& other) {
+    const Fact<Dcb>& dcb = other.chain.dcb;
+    return dcb.known() && dcb->pfc_mask == usual && loses_protection(context, port, *dcb);
+  };
+  return wrong_pfc(port, find_where(ports, protects) != nullptr ? Status::fail : Status::warn, usual,
+                   "the other rails");
+}
+
+Findings check_pfc(const CheckContext& context) {
+  const QosExpectation declared = expected_qos(context.policy);
+  const std::vector<QosPort> ports = qos_ports(context);
+  if (ports.empty()) return {};
+  if (declared.lossless == false)
+    return {{.status = Status::skip, .summary = "RoCE is lossy by design, says the policy"}};
+  const uint32_t usual = usual_pfc(ports);
+  Findings found;
+  for (const QosPort& port : ports) {
+    const Fact<Dcb>& dcb = port.chain.dcb;
+    if (!dcb.known()) {
+      found.push_back(not_seen(context, port.nic->name, "PFC and trust mode",
+                               dcb.is_absent() ? unseen("the driver has no DCB interface") : dcb.gap()));
+    } else if (declared.priority && (dcb->pfc_mask & mask_of(*declared.priority)) == 0) {
+      found.push_back(wrong_pfc(port, Status::fail, mask_of(*declared.priority), declared.basis));
+    } else if (declared.lossless == true && dcb->pfc_mask == 0) {
+      found.push_back(wrong_pfc(port, Status::fail, usual, declared.basis));
+    } else if (!declared.priority && (dcb->pfc_mask & usual) != usual) {
+      found.push_back(odd_pfc(context, port, ports, usual));
+    } else if (dcb->pfc_mask == 0) {
+      found.push_back(lossy_port(context, port));
+    }
+  }
+  if (found.empty()) {
+    const uint32_t mask = ports.front().chain.dcb->pfc_mask;
+    found.push_back(with_pfc_evidence(ports.front(), passed("PFC is on for " + priorities_text(mask))));
+  }
+  return one_for_each_rail(context, found);
+}
+
+std::string dscp_map_command(const QosPort& port) {
+  return fmt::format("dcb -N app show dev {} dscp-prio", port.interface());
+}
+
+bool trusts_dscp(const QosPort& port) {
+  if (port.chain.dcb.known()) return analysis::trust_of(*port.chain.dcb) == analysis::Trust::dscp;
+  return port.chain.interface != nullptr && port.chain.interface->trusts_dscp.is(true);
+}
+
+// A tree can show the trust mode without PFC. It then matters where anything shows that DSCP is meant.
+std::vector<QosPort> ports_that_need_trust(const CheckContext& context) {
+  const std::vector<QosPort> all = qos_ports(context);
+  const bool any_trusts = find_where(all, trusts_dscp) != nullptr;
+  std::vector<QosPort> ports = lossless_ports(context);
+  for (const QosPort& port : all) {
+    if (port.chain.dcb.known() || port.chain.interface == nullptr ||
+        !port.chain.interface->trusts_dscp.known())
+      continue;
+    const bool marked = expected_qos(context.policy).dscp || context.prediction.traffic(*port.nic).tos > 0;
+    if ((any_trusts || marked) && context.policy.lossless != false) ports.push_back(port);
+  }
+  return ports;
+}
+
+Findings check_trust(const CheckContext& context) {
+  const QosExpectation declared = expected_qos(context.policy);
+  const std::vector<QosPort> ports = ports_that_need_trust(context);
+  Findings found;
+  for (const QosPort& port : ports) {
+    // A VLAN tag carries the priority to the switch; a pod's macvlan may rest on one that it cannot see.
+    const bool tagged = (port.nic->interface != nullptr && port.nic->interface->kind == "vlan") ||
+                        !context.host.settled_by.empty();
+    // Without a tag, both ends take a packet for priority 0.
+    const bool lossless_untagged = (port.chain.dcb.or_empty().pfc_mask & mask_of(0)) != 0;
+    if (trusts_dscp(port) || ((tagged || lossless_untagged) && !declared.dscp)) continue;
+    found.push_back(
+        {.status = declared.dscp ? Status::fail : Status::warn,
+         .subject = port.nic->name,
+         .summary = port.nic->name + " trusts PCP, not DSCP",
+         .observed = "pcp",
+         .expected = "dscp",
+         .basis = declared.dscp ? declared.basis : "the rail has no VLAN tag to carry a priority",
+         .consequence = "The traffic class that a library sets does not choose the priority, so PFC does "
+                        "not protect its packets.",
+         .fix = "trust DSCP",
+         .owner = Owner::node,
+         .reproduce = dscp_map_command(port),
+         .reproduce_shows = "",
+         .remedy = {dscp_remedy(port, lossless_dscp(context, port), lossless_priority(context, port))}});
+  }
+  return one_for_each_rail(
+      context, or_pass(found, passed("the trust mode lets traffic choose its priority"), !ports.empty()));
+}
+
+Findings check_dscp_map(const CheckContext& context) {
+  const QosExpectation declared = expected_qos(context.policy);
+  Findings found;
+  Finding pass;
+  for (const QosPort& port : lossless_ports(context)) {
+    if (analysis::trust_of(*port.chain.dcb) == analysis::Trust::pcp) continue;
+    const int dscp = lossless_dscp(context, port);
+    const int priority = analysis::priority_of(*port.chain.dcb, analysis::tos_of(dscp), 0);
+    const int wanted = lossless_priority(context, port);
+    const auto is_it = [&](const DscpMapping& entry) { return entry.dscp == dscp; };
+    Finding finding = passed(fmt::format("DSCP {} leads to the lossless priority {}", dscp, priority));
+    if (find_where(port.chain.dcb->dscp_map, is_it) != nullptr) {
+      finding.reproduce = dscp_map_command(port);
+      finding.reproduce_shows = fmt::format("{}:{}", dscp, priority);
+    }
+    if (has(lossless_dscps(context, port), dscp)) {
+      if (pass.summary.empty()) pass = finding;
+      continue;
+    }
+    finding.status = declared.dscp ? Status::fail : Status::warn;
+    finding.subject = port.nic->name;
+    finding.summary = declared.dscp ? fmt::format("{} maps DSCP {} to priority {}, not {}", port.nic->name,
+                                                  dscp, priority, wanted)
+                                    : fmt::format("{} maps no DSCP to its lossless priority", port.nic->name);
+    finding.observed = fmt::format("priority {}", priority);
+    finding.expected = fmt::format("priority {}", wanted);
+    finding.basis = declared.dscp ? declared.basis : "the port's own PFC setting";
+    finding.consequence = "RDMA traffic misses the lossless queue, and is dropped under congestion.";
+    finding.fix = fmt::format("map DSCP {} to priority {}", dscp, wanted);
+    finding.owner = Owner::node;
+    finding.remedy = {dscp_remedy(port, dscp, wanted)};
+    found.push_back(finding);
+  }
+  return one_for_each_rail(context, or_pass(found, pass, !pass.summary.empty()));
+}
+
+// The value that the host's override should have; empty if the one it has will do.
+std::optional<int> better_override(const CheckContext& context, const QosPort& port, int tos) {
+  const QosExpectation declared = expected_qos(context.policy);
+  if (declared.dscp)
+    return analysis::dscp_of(tos) == *declared.dscp ? std::nullopt
+                                                    : std::optional(analysis::tos_of(*declared.dscp));
+  const std::vector<int> dscps = lossless_dscps(context, port);
+  if (declared.lossless == false || dscps.empty() || has(dscps, analysis::dscp_of(tos))) return std::nullopt;
+  return analysis::tos_of(has(dscps, tos) ? tos : lossless_dscp(context, port));
+}
+
+Findings check_override(const CheckContext& context) {
+  Findings found;
+  Readings readings;
+  bool judged = false;
+  for (const QosPort& port : ports_with_a_standard(context)) {
+    const Nic& nic = *port.nic;
+    const Fact<TrafficClassOverride>& host_override = port.chain.host_override;
+    if (host_override.hidden())
+      found.push_back(not_seen(context, nic.name, "the host's traffic class", host_override.gap()));
+    if (!host_override.known()) continue;
+    const std::optional<int> tos = port.chain.override_tos();
+    const std::string file = rdma_file(nic, fmt::format("tc/{}/traffic_class", nic.port->number));
+    std::optional<int> better = tos ? better_override(context, port, *tos) : std::nullopt;
+    // Without the port's map, only the well-known slip shows: a DSCP written where the whole byte belongs.
+    const bool slip = !better && tos == kReferenceDscp && !port.chain.dcb.known();
+    if (slip) better = analysis::tos_of(kReferenceDscp);
+    judged = judged || !tos || port.chain.dcb.known();
+    const std::string text = fmt::format("Global tclass={}", tos.value_or(0));
+    if (tos && host_override->rules.empty()) readings.add(file, text);
+    if (!better) continue;
+    found.push_back(
+        {.status = slip ? Status::warn : Status::fail,
+         .subject = nic.name,
+         .summary = fmt::format("{} forces traffic class {} on all traffic, which is DSCP {}, not {}",
+                                nic.name, *tos, analysis::dscp_of(*tos), analysis::dscp_of(*better)),
+         .observed = std::to_string(*tos),
+         .expected = std::to_string(*better),
+         .basis = slip                  ? "26 is the usual DSCP"
+                  : context.policy.dscp ? "the policy"
+                                        : "the port's lossless priority",
+         .consequence = sentences(
+             {"It overrides NCCL_IB_TC and its like, and takes the traffic out of the lossless queue.",
+              analysis::dscp_of(*better) == *tos ? "The file takes the whole ToS byte: DSCP x 4 + 2." : ""}),
+         .fix = fmt::format("write {} to the file", *better),
+         .owner = Owner::node,
+         .reproduce = "cat " + file,
+         .reproduce_shows = text,
+         .remedy = {fmt::format("echo {} >{}", *better, file)}});
+  }
+  return one_for_each_rail(
+      context,
+      or_pass(found, readings.pass("the host forces no traffic class that misses the lossless one"), judged));
+}
+
+// Where RoCE traffic should be: the declared priority; else that of its class, unless PFC says otherwise;
+// else the lossless ones. None where it cannot be told.
+uint32_t roce_priorities(const CheckContext& context, const QosPort& port) {
+  if (const std::optional<int> priority = expected_qos(context.policy).priority) return mask_of(*priority);
+  const uint32_t lossless = port.chain.dcb.or_empty().pfc_mask;
+  const analysis::QosPlacement placement =
+      port.chain.follow({.tos = context.prediction.traffic(*port.nic).tos});
+  if (placement.dscp == 0 || (lossless != 0 && placement.lossless != true)) return lossless;
+  return mask_of(std::clamp(placement.priority.value_or(placement.dscp / kPriorities), 0, kPriorities - 1));
+}
+
+Findings check_ecn(const CheckContext& context) {
+  Findings found;
+  Readings readings;
+  for (const QosPort& port : ports_with_a_standard(context)) {
+    const Fact<Ecn>& ecn = port.chain.ecn;
+    if (!ecn.known()) {
+      found.push_back(not_seen(context, port.nic->name, "ECN",
+                               ecn.is_absent() ? unseen("only OFED shows it") : ecn.gap()));
+      continue;
+    }
+    const uint32_t candidates = roce_priorities(context, port);
+    const uint32_t complete =
+        ecn->notification_mask & ecn->reaction_mask & (candidates == 0 ? 0xffU : candidates);
+    const std::vector<int> priorities = analysis::priorities_in(complete != 0 ? complete : candidates);
+    const int priority = priorities.empty() ? kReferencePriority : priorities.front();
+    const auto file = [&](std::string_view point) {
+      return net_file(port.chain.interface->name, fmt::format("ecn/roce_{}/enable/{}", point, priority));
+    };
+    readings.add(file("np"), "1");
+    readings.add(file("rp"), "1");
+    if (complete != 0) continue;
+    const bool notifies = (ecn->notification_mask & mask_of(priority)) != 0;
+    const bool reacts = (ecn->reaction_mask & mask_of(priority)) != 0;
+    const char* off = notifies ? "the reaction point" : reacts ? "the notification point" : "both points";
+    found.push_back(
+        {.status = Status::warn,
+         .subject = port.nic->name,
+         .summary = fmt::format("{} has ECN off for priority {}, at {}", port.nic->name, priority, off),
+         .observed = fmt::format("off at {}", off),
+         .expected = "on at both points",
+         .basis = "congestion control needs the receiver to notify and the sender to react",
+         .consequence = "Senders do not slow down, so congestion ends in pause storms or drops.",
+         .fix = "enable ECN at both points",
+         .owner = Owner::node,
+         .reproduce = fmt::format("cat {} {}", file("np"), file("rp")),
+         .reproduce_shows = fmt::format("{:d}\n{:d}", notifies, reacts),
+         .remedy = {"echo 1 >" + file("np"), "echo 1 >" + file("rp")}});
+  }
+  return one_for_each_rail(context,
+                           or_pass(found, readings.pass("ECN is on at both points"), readings.size() > 0));
+}
+
+}  // namespace
+
+std::vector<Check> qos_checks() {
+  return {
+      {"qos.pfc", "PFC is on for the same priority on every rail, or the fabric is lossy throughout",
+       "One lossy rail in a lossless fabric drops packets under load, and fails where a library crosses "
+       "nodes on it. Lossy RoCE by design is allowed.",
+       check_pfc},
+      {"qos.trust", "A rail with PFC trusts DSCP, or has a VLAN tag",
+       "Under PCP trust the traffic class does not choose the priority.", check_trust},
+      {.id = "qos.dscp-map",
+       .title = "The expected DSCP, or any DSCP, leads to a lossless priority",
+       .why = "PFC protects only the traffic that the map sends to its priority.",
+       .on_target = check_dscp_map},
+      {.id = "qos.host-override",
+       .title = "A traffic class that the host forces leads to the lossless priority",
+       .why = "OFED's tc/1/traffic_class overrides every library. It takes the ToS byte: 106 for DSCP 26.",
+       .on_target = check_override},
+      {.id = "qos.ecn",
+       .title = "ECN is on at the notification and the reaction point",
+       .why = "Without both, senders never slow down, and PFC or drops have to do it.",
+       .on_target = check_ecn},
+  };
+}
+
+}  // namespace railcheck::checks

@@ -1,0 +1,232 @@
+// What the machine does to peer-to-peer traffic: ACS, the IOMMU and kernel settings.
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/rails.h"
+
+namespace railcheck::checks {
+namespace {
+
+// Request redirect, completion redirect and egress control.
+constexpr uint32_t kAcsRedirects = 0x04 | 0x08 | 0x20;
+constexpr uint32_t kAcsDirectTranslated = 0x40;
+
+std::string acs_register(const PciDevice& bridge) {
+  return fmt::format("-s {} ECAP_ACS+6.w", shell_quote(bridge.address));
+}
+
+bool translates(const PciDevice* device) {
+  return device != nullptr && device->iommu_type.value_or("").starts_with("DMA");
+}
+
+bool has_amd_gpu(const CheckContext& context) {
+  return find_where(context.topology.gpus, [](const Gpu& gpu) { return gpu.vendor == kVendorAmd; }) !=
+         nullptr;
+}
+
+// Grace and guests are built to work through an IOMMU, with ACS on.
+bool needs_iommu(const CheckContext& context) {
+  const auto c2c = [](const Gpu& gpu) { return gpu.nvml != nullptr && gpu.nvml->c2c.is(true); };
+  return context.host.box.guest.is(true) || context.host.box.arch.is("aarch64") ||
+         context.host.box.arch.is("ppc64le") || find_where(context.topology.gpus, c2c) != nullptr;
+}
+
+// The switch ports between a rail and the GPUs that share a switch with it.
+std::vector<const PciDevice*> ports_to_gpus(const CheckContext& context, const Nic& nic) {
+  std::vector<const PciDevice*> ports;
+  for (const Gpu& gpu : context.topology.gpus) {
+    if (gpu.pci == nullptr || nic.pci == nullptr || analysis::shared_bridges(*gpu.pci, *nic.pci) == 0)
+      continue;
+    for (const PciDevice* port : analysis::bridges_between(context.host, *gpu.pci, *nic.pci))
+      add_unique(ports, port);
+  }
+  return ports;
+}
+
+Finding acs_redirects(const CheckContext& context, const Nic& nic,
+                      const std::vector<const PciDevice*>& ports) {
+  const bool isolates = translates(nic.pci) || nic.virtual_function || nic.pci->sriov_numvfs.value_or(0) > 0;
+  const bool with_ats = (*ports.front()->acs_control & kAcsDirectTranslated) != 0;
+  Strings addresses;
+  Strings remedy;
+  for (const PciDevice* port : ports) {
+    addresses.push_back(port->address);
+    remedy.push_back(fmt::format("setpci {}=0000:{:04x}", acs_register(*port), kAcsRedirects));
+  }
+  const std::string control = fmt::format("{:04x}", *ports.front()->acs_control);
+  return {
+      .status = with_ats ? Status::warn : Status::fail,
+      .subject = nic.name,
+      .summary = fmt::format("ACS sends the traffic between {} and its GPU through the CPU", nic.name),
+      .observed = "ACS control 0x" + control,
+      .expected = "no redirection",
+      .basis = "GPUDirect needs the switch to forward between its own ports",
+      .consequence = sentences({fmt::format("It is on at {}.", list_of(addresses)),
+                                with_ats ? "Unless the NIC uses ATS, GPUDirect is slow or fails."
+                                         : "GPUDirect is slow, or fails with completion errors.",
+                                dependants_of(context, nic)}),
+      .fix =
+          isolates
+              ? "turn ACS off in the BIOS and boot with iommu=pt; if VFs must be isolated, enable ATS instead"
+              : "turn ACS off in the BIOS, or clear it at every boot",
+      .owner = Owner::node,
+      .reproduce = "setpci " + acs_register(*ports.front()),
+      .reproduce_shows = control,
+      // With a translating IOMMU, a switch that forwards by itself would misdeliver.
+      .remedy = isolates ? Strings{} : remedy};
+}
+
+// Without a GPU nothing is redirected yet, but whoever prepares the machine wants to know.
+Findings describe_acs(const CheckContext& context) {
+  Strings redirecting;
+  bool seen = false;
+  for (const Nic* nic : working_rails(context)) {
+    const PciDevice* device = nic->pci;
+    if (device == nullptr && !nic->physical_interfaces.empty()) {
+      device = context.host.pci_device(nic->physical_interfaces.front()->pci.value_or(""));
+    }
+    for (const std::string& address : device == nullptr ? Strings{} : device->bridges) {
+      const PciDevice* bridge = context.host.pci_device(address);
+      if (bridge == nullptr) continue;
+      const Fact<uint32_t>& control = bridge->acs_control;
+      if (control.hidden()) return {not_seen(context, "", "ACS", control.gap())};
+      seen = true;
+      if ((control.value_or(0) & kAcsRedirects) != 0) add_unique(redirecting, address);
+    }
+  }
+  if (!seen) return {};
+  return {{.status = Status::skip,
+           .summary = "no GPU is seen, so ACS does not matter",
+           .observed = redirecting.empty() ? "off above the rails" : "on at " + list_of(redirecting)}};
+}
+
+Findings check_acs(const CheckContext& context) {
+  if (context.topology.gpus.empty()) return describe_acs(context);
+  if (needs_iommu(context)) return {};
+  if (context.host.pci.hidden() && !working_rails(context).empty())
+    return {not_seen(context, "", "ACS", context.host.pci.gap())};
+  Findings found;
+  Readings readings("setpci");
+  bool judged = false;
+  for (const Nic* nic : working_rails(context)) {
+    std::vector<const PciDevice*> redirecting;
+    const Gap* gap = nullptr;
+    for (const PciDevice* port : ports_to_gpus(context, *nic)) {
+      const Fact<uint32_t>& control = port->acs_control;
+      judged = true;
+      if (control.hidden()) gap = &control.gap();
+      if (control.known()) readings.add(acs_register(*port), fmt::format("{:04x}", *control));
+      if ((control.value_or(0) & kAcsRedirects) != 0) redirecting.push_back(port);
+    }
+    if (!redirecting.empty()) {
+      found.push_back(acs_redirects(context, *nic, redirecting));
+    } else if (gap != nullptr) {
+      found.push_back(not_seen(context, nic->name, "ACS", *gap));
+    }
+  }
+  return without_commands_if_from_node(
+      context, or_pass(found, readings.pass("ACS redirects nothing between GPUs and their rails"), judged));
+}
+
+bool boots_without_translation(const SystemInfo& box) {
+  return find_where(box.boot_options.or_empty(), [](const std::string& option) {
+           return has(
+               Strings{"iommu=pt", "iommu=off", "amd_iommu=off", "intel_iommu=off", "iommu.passthrough=1"},
+               option);
+         }) != nullptr;
+}
+
+Findings check_iommu(const CheckContext& context) {
+  const std::vector<Gpu>& gpus = context.topology.gpus;
+  const bool peer_traffic = gpus.size() > 1 || (!gpus.empty() && !working_rails(context).empty());
+  if (!peer_traffic || needs_iommu(context)) return {};
+  Finding fault{.status = Status::warn,
+                .expected = "pass-through",
+                .basis = "peer-to-peer DMA on bare metal",
+                .consequence = "Transfers between GPUs, and between a GPU and its NIC, can hang or crawl.",
+                .fix = "add iommu=pt to the kernel's command line, and reboot",
+                .owner = Owner::node};
+  Readings readings;
+  const Gap* gap = nullptr;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.pci == nullptr) continue;
+    const Fact<std::string>& type = gpu.pci->iommu_type;
+    const std::string file = pci_file(gpu.address, "iommu_group/type");
+    if (type.hidden()) gap = &type.gap();
+    if (type.known()) readings.add(file, *type);
+    if (!translates(gpu.pci)) continue;
+    fault.summary = "the IOMMU translates the GPUs' DMA";
+    fault.observed = *type;
+    fault.reproduce = "cat " + file;
+    fault.reproduce_shows = *type;
+    return {fault};
+  }
+  if (readings.size() > 0) return {readings.pass("the IOMMU passes the GPUs' DMA through")};
+  if (boots_without_translation(context.host.box))
+    return {passed("the kernel was booted without DMA translation")};
+  if (has_amd_gpu(context) && context.host.box.boot_options.known()) {
+    fault.summary = "the kernel was booted without iommu=pt, which AMD GPUs need";
+    fault.observed = "no iommu=pt";
+    fault.reproduce = "grep -c iommu=pt /proc/cmdline";
+    fault.reproduce_shows = "0";
+    return {fault};
+  }
+  if (gap != nullptr) return {not_seen(context, "", "IOMMU mode", *gap)};
+  if (gpus.front().pci == nullptr)
+    return {not_seen(context, "", "IOMMU mode", unseen("the PCI device is not visible"))};
+  // A tree that was cut down has no iommu_group links either.
+  if (context.host.box.boot_options.hidden())
+    return {not_seen(context, "", "IOMMU mode", context.host.box.boot_options.gap())};
+  return {passed("no IOMMU stands before the GPUs")};
+}
+
+Findings check_numa_balancing(const CheckContext& context) {
+  const Fact<bool>& balancing = context.host.box.numa_balancing;
+  if (!has_amd_gpu(context) || balancing.is_absent()) return {};
+  if (balancing.hidden()) return {not_seen(context, "", "NUMA balancing", balancing.gap())};
+  if (!*balancing) return {passed("NUMA balancing is off", "cat /proc/sys/kernel/numa_balancing", "0")};
+  return {{.status = Status::warn,
+           .summary = "automatic NUMA balancing is on",
+           .observed = "on",
+           .expected = "off",
+           .basis = "RCCL's own start-up warning",
+           .consequence = "The kernel moves pages that AMD GPUs have mapped, which stalls their queues.",
+           .fix = "set kernel.numa_balancing=0",
+           .owner = Owner::node,
+           .reproduce = "grep -cvx 0 /proc/sys/kernel/numa_balancing",
+           .reproduce_shows = "1",
+           .remedy = {"sysctl -qw kernel.numa_balancing=0"}}};
+}
+
+Findings check_governor(const CheckContext& context) {
+  const Fact<std::string>& governor = context.host.box.governor;
+  if (!governor.known() || working_rails(context).empty()) return {};
+  Finding finding = passed("the CPU governor is " + *governor,
+                           "cat /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", *governor);
+  if (governor.is("performance")) return {finding};
+  finding.status = Status::info;
+  finding.observed = *governor;
+  finding.consequence = "Small messages wait for the core to speed up. Bandwidth is not affected.";
+  finding.fix = "for the lowest latency, `cpupower frequency-set -g performance`";
+  finding.owner = Owner::node;
+  return {finding};
+}
+
+}  // namespace
+
+std::vector<Check> platform_checks() {
+  return {
+      {"pcie.acs", "ACS does not redirect traffic between a GPU and its rail",
+       "On bare metal it makes GPUDirect slow or breaks it. Only root can read it. Guests and Grace need it, "
+       "and "
+       "are not judged.",
+       check_acs},
+      {"pcie.iommu", "The IOMMU does not translate the GPUs' DMA on x86 bare metal",
+       "Translation can hang peer-to-peer transfers. AMD GPUs need iommu=pt.", check_iommu},
+      {"host.numa-balancing", "Automatic NUMA balancing is off beside AMD GPUs",
+       "It migrates pages that the GPUs have mapped.", check_numa_balancing},
+      {"host.governor", "The CPU governor (information)",
+       "A governor other than performance adds latency to small messages.", check_governor},
+  };
+}
+
+}  // namespace railcheck::checks

@@ -1,0 +1,242 @@
+// Whether each rail is up, at its full rate and MTU.
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/rails.h"
+#include "analysis/topology/nics.h"
+
+namespace railcheck::checks {
+namespace {
+
+// As the kernel prints it: "4: ACTIVE".
+std::string state_text(PortState state) {
+  std::string name(name_of(state));
+  for (char& c : name) c = c == '_' ? c : static_cast<char>(c - 'a' + 'A');
+  return fmt::format("{}: {}", static_cast<int>(state), name);
+}
+
+const Interface* switched_off_interface(const CheckContext& context, const Nic& nic) {
+  if (nic.transport == Transport::infiniband) return nullptr;
+  std::vector<const Interface*> layers{nic.bond};
+  append(layers, nic.physical_interfaces);
+  layers.push_back(context.host.interface(nic.port->netdev.value_or("")));
+  const auto* off = find_where(layers, [](const Interface* layer) { return layer && layer->up.is(false); });
+  return off == nullptr ? nullptr : *off;
+}
+
+Finding rail_not_active(const CheckContext& context, const Nic& nic) {
+  const PortState state = *nic.port->state;
+  const std::string observed = state_text(state).substr(3);
+  const std::string physical = nic.port->physical_state.value_or("");
+  Finding finding{.status = Status::fail,
+                  .subject = nic.name,
+                  .summary = nic.name + " is down",
+                  .observed = physical.empty() ? observed : fmt::format("{} ({})", observed, physical),
+                  .expected = "ACTIVE",
+                  .basis = "it is a rail: " + nic.role_reason,
+                  .fix = "check the cable, the transceivers and the switch port",
+                  .owner = Owner::switch_,
+                  .reproduce = "cat " + port_file(nic, "state"),
+                  .reproduce_shows = state_text(state)};
+  std::string cause = fmt::format("Its state is {}.", finding.observed);
+  if (nic.transport == Transport::infiniband && (state == PortState::init || state == PortState::armed)) {
+    finding.summary = nic.name + " has a link, but no subnet manager has activated it";
+    finding.fix =
+        "start the subnet manager (opensm, UFM or the switch's own), and see that it reaches this port";
+  } else if (const Interface* off = switched_off_interface(context, nic)) {
+    cause = fmt::format("Its interface {} is switched off.", off->name);
+    finding.fix = "bring the interface up";
+    finding.owner = network_owner(context.host);
+    finding.remedy = {fmt::format("ip link set dev {} up", shell_quote(off->name))};
+  }
+  finding.consequence = sentences({cause, "The rail carries nothing.", dependants_of(context, nic)});
+  return finding;
+}
+
+Findings check_port_state(const CheckContext& context) {
+  Findings found;
+  Readings readings;
+  for (const Nic* nic : context.topology.rails()) {
+    const Fact<PortState>& state = nic->port->state;
+    if (!state.known()) {
+      found.push_back(not_seen(context, nic->name, "port state", state.gap()));
+    } else if (is_down(*nic)) {
+      found.push_back(rail_not_active(context, *nic));
+    } else {
+      readings.add(port_file(*nic, "state"), state_text(*state));
+    }
+  }
+  return or_pass(found, readings.pass(count_of(readings.size(), "rail") + " active"), readings.size() > 0);
+}
+
+Finding slow_rail(const CheckContext& context, const Nic& nic, double expected, const std::string& peers) {
+  const double gbps = *nic.bandwidth.link_gbps;
+  const Reproduction evidence = rate_evidence(nic);
+  return {.status = Status::fail,
+          .subject = nic.name,
+          .summary = fmt::format("{} runs at {}, not {}", nic.name, format_gbps(gbps), format_gbps(expected)),
+          .observed = format_gbps(gbps),
+          .expected = format_gbps(expected),
+          .basis = peers.empty() ? "the policy" : "the other rails",
+          .consequence = sentences(
+              {"A collective runs at the pace of its slowest rail.", dependants_of(context, nic), peers}),
+          .fix = "check the cable, the transceivers and the switch port's speed; under a bond, its members",
+          .owner = Owner::switch_,
+          .reproduce = evidence.command,
+          .reproduce_shows = evidence.shows};
+}
+
+std::vector<double> comparable_rates(const Nic& nic, const Nics& rails) {
+  std::vector<double> rates;
+  for (const Nic* other : rails_like(nic, rails)) {
+    // A rate that may hide a bond says nothing against one that has been added up.
+    const bool comparable = !nic.bandwidth.lower_bound || other->bandwidth.lower_bound;
+    if (other->bandwidth.link_gbps && comparable) rates.push_back(*other->bandwidth.link_gbps);
+  }
+  return rates;
+}
+
+Findings check_port_rate(const CheckContext& context) {
+  Findings found;
+  Readings readings;
+  const Nics rails = working_rails(context);
+  const std::optional<double> wanted = context.policy.rail_gbps;
+  bool judged = false;
+  for (const Nic* nic : rails) {
+    const std::optional<double> gbps = nic->bandwidth.link_gbps;
+    // EFA reports 100 Gb/s whatever it carries.
+    if (!gbps || nic->transport == Transport::efa) {
+      if (wanted || (!gbps && !nic->software && nic->transport != Transport::efa)) {
+        found.push_back(not_seen(context, nic->name, "link rate", unseen("the device reports no true rate"),
+                                 "measure it with `railcheck test`"));
+      }
+      continue;
+    }
+    const std::vector<double> rates = comparable_rates(*nic, rails);
+    const Majority<double> best = greatest_of(rates);
+    judged = judged || wanted || rates.size() > 1;
+    if (const Reproduction evidence = rate_evidence(*nic); evidence.shows) {
+      readings.add(evidence.command.substr(std::string_view("cat ").size()), *evidence.shows);
+    }
+    if (*gbps >= wanted.value_or(best.value)) continue;
+    if (wanted && nic->bandwidth.lower_bound && *gbps >= best.value) {
+      found.push_back(
+          not_seen(context, nic->name, "link rate", unseen("a bond may hide behind the port's own rate")));
+    } else if (wanted) {
+      found.push_back(slow_rail(context, *nic, *wanted, ""));
+    } else {
+      found.push_back(slow_rail(context, *nic, best.value,
+                                fmt::format("{} at {}.", other_rails(best.count, rates.size(), "runs", "run"),
+                                            format_gbps(best.value))));
+      if (best.count * 2 < rates.size()) found.back().status = Status::warn;
+    }
+  }
+  return or_pass(found,
+                 readings.pass(wanted ? "every rail has the policy's rate" : "like rails have the same rate"),
+                 judged);
+}
+
+Finding odd_mtu(const CheckContext& context, const Nic& nic, int expected, const std::string& peers) {
+  const int mtu = *mtu_of(nic);
+  const bool infiniband = nic.transport == Transport::infiniband;
+  const int packets = infiniband ? mtu : analysis::roce_mtu(mtu);
+  const int expected_packets = infiniband ? expected : analysis::roce_mtu(expected);
+  const Reproduction evidence = mtu_evidence(nic);
+  return {.status = peers.empty() && packets != expected_packets ? Status::fail : Status::warn,
+          .subject = nic.name,
+          .summary = fmt::format("{} has MTU {}, not {}", nic.name, mtu, expected),
+          .observed = std::to_string(mtu),
+          .expected = std::to_string(expected),
+          .basis = peers.empty() ? "the policy" : "the other rails",
+          .consequence = sentences({packets == expected_packets
+                                        ? "RDMA packets keep their size, but the larger of two ends can send "
+                                          "TCP frames that the other drops."
+                                        : fmt::format("Its RDMA packets hold {} bytes instead of {}, and "
+                                                      "ends that disagree can fail to connect.",
+                                                      packets, expected_packets),
+                                    peers}),
+          .fix = infiniband ? "set the MTU of the partition and of the switch port"
+                            : fmt::format("set the MTU to {}, here and on the switch port", expected),
+          .owner = infiniband ? Owner::switch_ : network_owner(context.host),
+          .reproduce = evidence.command,
+          .reproduce_shows = evidence.shows,
+          .remedy = mtu_remedy(context, nic, expected)};
+}
+
+Finding small_mtu(const Nic& nic) {
+  const int mtu = *mtu_of(nic);
+  const Reproduction evidence = mtu_evidence(nic);
+  return {
+      .status = Status::info,
+      .subject = nic.name,
+      .summary = fmt::format("{} has MTU {}, so its RDMA packets hold {} bytes", nic.name, mtu,
+                             analysis::roce_mtu(mtu)),
+      .observed = std::to_string(mtu),
+      .consequence = "An MTU of 4192 or more, on every port of the path, allows 4096 and a few percent more.",
+      .reproduce = evidence.command,
+      .reproduce_shows = evidence.shows};
+}
+
+Findings check_port_mtu(const CheckContext& context) {
+  constexpr int kLargestRdmaMtu = 4096;
+  Findings found;
+  Readings readings;
+  const Nics rails = working_rails(context);
+  bool judged = false;
+  for (const Nic* nic : rails) {
+    const bool infiniband = nic->transport == Transport::infiniband;
+    const std::optional<int> mtu = mtu_of(*nic);
+    std::optional<int> wanted = context.policy.mtu;
+    if (wanted && infiniband) wanted = std::min(*wanted, kLargestRdmaMtu);
+    if (!mtu) {
+      if (nic->transport == Transport::efa || nic->transport == Transport::unknown) continue;
+      const char* reason =
+          infiniband ? "libibverbs did not report it" : "the rail's interface is not visible";
+      found.push_back(not_seen(context, nic->name, "MTU", unseen(reason)));
+      continue;
+    }
+    std::vector<int> mtus;
+    for (const Nic* other : rails_like(*nic, rails)) {
+      if (mtu_of(*other)) mtus.push_back(*mtu_of(*other));
+    }
+    const Majority<int> usual = majority_of(mtus);
+    judged = judged || wanted || mtus.size() > 1;
+    if (!infiniband) readings.add(net_file(nic->interface->name, "mtu"), std::to_string(*mtu));
+    if (*mtu != wanted.value_or(usual.value)) {
+      const std::string peers =
+          fmt::format("{} {}.", other_rails(usual.count, mtus.size(), "has", "have"), usual.value);
+      found.push_back(odd_mtu(context, *nic, wanted.value_or(usual.value), wanted ? "" : peers));
+    } else if (!wanted && nic->transport == Transport::roce && analysis::roce_mtu(*mtu) < kLargestRdmaMtu) {
+      found.push_back(small_mtu(*nic));
+    }
+  }
+  return or_pass(
+      found,
+      readings.pass(context.policy.mtu ? "every rail has the policy's MTU" : "like rails have the same MTU"),
+      judged);
+}
+
+}  // namespace
+
+std::vector<Check> port_checks() {
+  return {
+      {.id = "port.state",
+       .title = "Every rail is active",
+       .why = "A rail that is down, or that no subnet manager has activated, carries nothing. Spare and "
+              "front-end "
+              "ports are not judged.",
+       .on_target = check_port_state,
+       .yields_to = "port.guid"},
+      {.id = "port.rate",
+       .title = "Every rail has the rate of its siblings, or of the policy",
+       .why = "A link that trained low stays active, and sets the pace of every collective.",
+       .on_target = check_port_rate,
+       .yields_to = "bond.members"},
+      {.id = "port.mtu",
+       .title = "Every rail has the MTU of its siblings, or of the policy",
+       .why = "The RDMA MTU follows from the Ethernet MTU, and ends that disagree can fail to connect.",
+       .on_target = check_port_mtu,
+       .yields_to = "port.gid"},
+  };
+}
+
+}  // namespace railcheck::checks

@@ -1,0 +1,105 @@
+#include "analysis/checks/qos.h"
+
+#include "analysis/checks/workload/libraries.h"
+
+namespace railcheck::checks {
+
+std::string QosPort::setter(std::string_view mlnx_qos_options, std::string_view dcb_command) const {
+  if (!chain.interface->driver.value_or("").starts_with("mlx")) return fmt::format("dcb {}", dcb_command);
+  return fmt::format("if command -v mlnx_qos >/dev/null; then mlnx_qos -i {} {} >/dev/null; else dcb {}; fi",
+                     interface(), mlnx_qos_options, dcb_command);
+}
+
+std::vector<QosPort> qos_ports(const CheckContext& context) {
+  std::vector<QosPort> ports;
+  for (const Nic* nic : working_rails(context, Transport::roce)) {
+    if (nic->software) continue;
+    for (analysis::QosChain& chain : analysis::qos_chains(*nic)) ports.push_back({nic, std::move(chain)});
+  }
+  return ports;
+}
+
+QosExpectation expected_qos(const Policy& policy) {
+  QosExpectation declared{policy.lossless, policy.dscp, policy.priority, "the policy"};
+  if (policy.profile != Profile::roce_reference) return declared;
+  if (!policy.dscp && !policy.priority) declared.basis = "the roce-reference profile";
+  declared.lossless = policy.lossless.value_or(true);
+  declared.dscp = policy.dscp.value_or(kReferenceDscp);
+  declared.priority = policy.priority.value_or(kReferencePriority);
+  return declared;
+}
+
+uint32_t usual_pfc(const std::vector<QosPort>& ports) {
+  std::vector<uint32_t> masks;
+  for (const QosPort& port : ports) {
+    if (port.chain.dcb.known()) masks.push_back(port.chain.dcb->pfc_mask);
+  }
+  return majority_of(masks).value;
+}
+
+std::vector<QosPort> ports_with_a_standard(const CheckContext& context) {
+  std::vector<QosPort> ports = qos_ports(context);
+  if (expected_qos(context.policy).priority) return ports;
+  const uint32_t usual = usual_pfc(ports);
+  std::erase_if(ports, [&](const QosPort& port) {
+    return port.chain.dcb.known() && (port.chain.dcb->pfc_mask & usual) != usual;
+  });
+  return ports;
+}
+
+std::vector<QosPort> lossless_ports(const CheckContext& context) {
+  const QosExpectation declared = expected_qos(context.policy);
+  std::vector<QosPort> ports = ports_with_a_standard(context);
+  std::erase_if(ports, [&](const QosPort& port) {
+    const Fact<Dcb>& dcb = port.chain.dcb;
+    return declared.lossless == false || !dcb.known() || (dcb->pfc_mask == 0 && !declared.priority);
+  });
+  return ports;
+}
+
+std::vector<int> lossless_dscps(const CheckContext& context, const QosPort& port) {
+  analysis::QosChain chain = port.chain;
+  const std::optional<int> priority = expected_qos(context.policy).priority;
+  if (priority && chain.dcb.known()) chain.dcb->pfc_mask = mask_of(*priority);
+  return chain.lossless_dscps();
+}
+
+int lossless_priority(const CheckContext& context, const QosPort& port) {
+  const std::vector<int> priorities = analysis::priorities_in(port.chain.dcb.or_empty().pfc_mask);
+  return expected_qos(context.policy)
+      .priority.value_or(priorities.empty() ? kReferencePriority : priorities.front());
+}
+
+int lossless_dscp(const CheckContext& context, const QosPort& port) {
+  if (const std::optional<int> dscp = expected_qos(context.policy).dscp) return *dscp;
+  const std::vector<int> dscps = lossless_dscps(context, port);
+  const int priority = lossless_priority(context, port);
+  if (has(dscps, kReferenceDscp) || (dscps.empty() && priority == kReferencePriority)) return kReferenceDscp;
+  return dscps.empty() ? priority * analysis::kPriorities : dscps.front();
+}
+
+bool loses_protection(const CheckContext& context, const QosPort& port, const Dcb& usual) {
+  analysis::QosChain sound = port.chain;
+  sound.dcb = usual;
+  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
+    const analysis::PortPlan* used = plan->port(*port.nic);
+    if (when_broken(*plan) != Status::fail || !has(plan->busy_ports(), used)) continue;
+    if (sound.follow(used->marking).lossless == true && port.chain.follow(used->marking).lossless == false)
+      return context.policy.lossless != false;
+  }
+  return false;
+}
+
+Findings one_for_each_rail(const CheckContext& context, Findings findings) {
+  Findings kept;
+  for (Finding& finding : findings) {
+    if (kept.empty() || kept.back().subject != finding.subject || kept.back().status != finding.status) {
+      kept.push_back(std::move(finding));
+      continue;
+    }
+    for (const std::string& line : finding.remedy) add_unique(kept.back().remedy, line);
+  }
+  return without_commands_if_from_node(context, std::move(kept));
+}
+
+}  // namespace railcheck::checks

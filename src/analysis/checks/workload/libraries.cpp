@@ -1,0 +1,53 @@
+#include "analysis/checks/workload/libraries.h"
+
+namespace railcheck::checks {
+namespace {
+
+std::string command_showing(const Workload& workload, const analysis::Setting& setting) {
+  if (!setting.file.empty()) return fmt::format("sed -n {}p {}", setting.line, shell_quote(setting.file));
+  if (workload.origin == WorkloadOrigin::env_file) return "";
+  if (workload.origin == WorkloadOrigin::own || !workload.pid) return "printenv " + shell_quote(setting.name);
+  return fmt::format("tr '\\0' '\\n' </proc/{}/environ | grep {}", *workload.pid,
+                     shell_quote("^" + setting.name + "="));
+}
+
+}  // namespace
+
+bool is_judged(const CheckContext& context, const analysis::LibraryPlan& plan) {
+  return plan.may_cross() && !context.host.workload.variables.hidden();
+}
+
+Status when_broken(const analysis::LibraryPlan& plan) {
+  return plan.use == analysis::Use::crosses && plan.settings.doubt.empty() ? Status::fail : Status::warn;
+}
+
+Finding about(const CheckContext& context, const std::optional<analysis::Setting>& setting, Finding finding) {
+  if (!finding.owner) finding.owner = setting && !setting->file.empty() ? Owner::image : Owner::pod;
+  if (!setting) return finding;
+  finding.subject = setting->name;
+  if (finding.observed.empty()) finding.observed = setting->value;
+  finding.consequence =
+      std::string(trim(fmt::format("Set in {}. {}", setting->origin(), finding.consequence)));
+  finding.reproduce = command_showing(context.host.workload, *setting);
+  if (!finding.reproduce.empty()) finding.reproduce_shows = trim(setting->value);
+  return finding;
+}
+
+std::string removal_of(const analysis::Setting& setting) {
+  return setting.file.empty() ? "unset " + setting.name : "remove the line";
+}
+
+std::string use_env(const analysis::LibraryPlan& plan, std::string_view what) {
+  const std::string_view stack = plan.kind == analysis::LibraryKind::nccl  ? "nccl"
+                                 : plan.kind == analysis::LibraryKind::ucx ? "nixl"
+                                                                           : "deepep";
+  return fmt::format("use {} that `railcheck env --for {}` prints", what, stack);
+}
+
+std::string nic_names(const std::vector<const analysis::Nic*>& nics) {
+  Strings names;
+  for (const analysis::Nic* nic : nics) add_unique(names, nic->name);
+  return list_of(names);
+}
+
+}  // namespace railcheck::checks

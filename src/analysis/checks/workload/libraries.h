@@ -1,0 +1,36 @@
+#pragma once
+
+// What the checks of the workload's libraries share.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/checks/findings.h"
+#include "analysis/workload/prediction.h"
+
+namespace railcheck::checks {
+
+// Whether a library's use of the network is worth judging, and can be.
+bool is_judged(const CheckContext& context, const analysis::LibraryPlan& plan);
+// What stops a library is a failure only where it surely has to cross nodes.
+Status when_broken(const analysis::LibraryPlan& plan);
+
+// Makes a finding be about a setting: its subject, where it is set, who mends it and how to see it.
+Finding about(const CheckContext& context, const std::optional<analysis::Setting>& setting, Finding finding);
+// "remove the line", or "unset NCCL_IB_DISABLE".
+std::string removal_of(const analysis::Setting& setting);
+// `fix` for whatever `railcheck env` works out.
+std::string use_env(const analysis::LibraryPlan& plan, std::string_view what);
+
+std::string nic_names(const std::vector<const analysis::Nic*>& nics);
+
+// Adapts a check of one library to the registry.
+template <analysis::LibraryPlan analysis::Prediction::* Plan,
+          Findings (*Judge)(const CheckContext&, const analysis::LibraryPlan&)>
+Findings on_library(const CheckContext& context) {
+  const analysis::LibraryPlan& plan = context.prediction.*Plan;
+  return is_judged(context, plan) ? Judge(context, plan) : Findings{};
+}
+
+}  // namespace railcheck::checks

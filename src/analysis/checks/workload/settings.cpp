@@ -1,0 +1,278 @@
+// The variables and configuration files themselves, on one target and between targets.
+
+#include <array>
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/workload/libraries.h"
+#include "analysis/workload/lossless.h"
+#include "analysis/workload/sm_sizing.h"
+#include "analysis/workload/usage.h"
+#include "base/units.h"
+
+namespace railcheck::checks {
+namespace {
+
+using analysis::LibraryPlan;
+using analysis::Prediction;
+using analysis::Setting;
+using analysis::SettingErrorKind;
+
+Findings settings_seen(const CheckContext& context) {
+  const Fact<NameMap<std::string>>& variables = context.host.workload.variables;
+  if (variables.hidden()) {
+    return {not_seen(context, "environment", "the workload's environment", variables.gap(),
+                     "name it with --env-file or --pid")};
+  }
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
+    if (plan->settings.doubt.empty()) continue;
+    return {not_seen(context, plan->name, plan->name + "'s settings", unseen(plan->settings.doubt),
+                     "read the library's own log")};
+  }
+  return or_pass({}, passed("the workload's settings were read"),
+                 !context.prediction.nccl.settings.all().empty());
+}
+
+// A setting that stops its library is reported where that shows.
+bool stops_a_library(const CheckContext& context, const Setting& setting) {
+  const auto is_it = [&](const std::optional<Setting>& other) {
+    return other && other->name == setting.name;
+  };
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
+    const bool no_endpoint = is_it(plan->endpoint.setting) && plan->endpoint.address.is_absent();
+    if (is_judged(context, *plan) && (is_it(plan->obstacle_setting) || no_endpoint)) return true;
+  }
+  return false;
+}
+
+template <SettingErrorKind Kind>
+Findings wrong_settings(const CheckContext& context) {
+  Findings found;
+  for (const analysis::SettingError& error : context.prediction.errors) {
+    if (error.kind != Kind || stops_a_library(context, error.setting)) continue;
+    std::string fix = error.meant ? "write " + error.meant->text() : removal_of(error.setting);
+    if (!error.meant && (Kind == SettingErrorKind::name || Kind == SettingErrorKind::value))
+      fix.insert(0, "correct it, or ");
+    found.push_back(about(context, error.setting,
+                          {.status = error.breaks ? when_broken(context.prediction.deepep) : Status::warn,
+                           .summary = error.summary,
+                           .expected = error.meant ? error.meant->value : "",
+                           .consequence = error.consequence,
+                           .fix = std::move(fix)}));
+  }
+  return found;
+}
+
+bool is_set(const CheckContext& context, std::string_view name) {
+  return context.prediction.nccl.settings.given(name) != nullptr;
+}
+bool any_is_set(const CheckContext& context) { return !context.prediction.nccl.settings.all().empty(); }
+
+Findings retry_count(const CheckContext& context) {
+  return or_pass(wrong_settings<SettingErrorKind::retry_count>(context),
+                 passed("NCCL_IB_RETRY_CNT fits its field"), is_set(context, "NCCL_IB_RETRY_CNT"));
+}
+
+Findings setting_values(const CheckContext& context) {
+  return or_pass(wrong_settings<SettingErrorKind::value>(context),
+                 passed("each value is read as it is written"), any_is_set(context));
+}
+
+Findings setting_names(const CheckContext& context) {
+  return or_pass(wrong_settings<SettingErrorKind::name>(context),
+                 passed("no variable is misspelt or retired"), any_is_set(context));
+}
+
+Findings harmful_settings(const CheckContext& context) {
+  return or_pass(wrong_settings<SettingErrorKind::harmful>(context), passed("no setting is known to do harm"),
+                 any_is_set(context));
+}
+
+Findings file_lines(const CheckContext& context) {
+  const auto is_nccl = [](const ConfigFile& file) {
+    return file.kind != ConfigKind::ucx && file.lines.known();
+  };
+  return or_pass(wrong_settings<SettingErrorKind::file_line>(context),
+                 passed("NCCL reads its files as they are meant"),
+                 find_where(context.host.workload.config_files, is_nccl) != nullptr);
+}
+
+Findings declared_bandwidth(const CheckContext& context) {
+  return or_pass(wrong_settings<SettingErrorKind::declared_bandwidth>(context),
+                 passed("EP_RDMA_GBS is plausible"), is_set(context, analysis::kDeclaredBandwidth));
+}
+
+Findings sm_count(const CheckContext& context, const LibraryPlan& plan) {
+  if (analysis::is_legacy_deepep(context.prediction) || plan.wire != analysis::Wire::rdma) return {};
+  const Result<analysis::SmSizing> sizing = analysis::size_sms(context.prediction);
+  const auto misdeclared = [](const analysis::SettingError& error) {
+    return error.kind == SettingErrorKind::declared_bandwidth;
+  };
+  const bool reads_it = analysis::deepep_reads(plan, analysis::kDeclaredBandwidth) != false;
+  if (!sizing || (reads_it && find_where(context.prediction.errors, misdeclared) != nullptr)) return {};
+  Finding finding{.status = Status::warn, .subject = "DeepEP", .fix = sizing->fix, .owner = Owner::pod};
+  if (sizing->probe_fails()) {
+    finding.summary = "DeepEP cannot measure its RDMA bandwidth: " + sizing->detected.source;
+    finding.consequence = "Unless it is given an SM count, it divides by zero while it starts.";
+    return {finding};
+  }
+  if (!sizing->chosen || !sizing->right) {
+    const analysis::GpuBandwidth& missing = sizing->chosen ? sizing->actual : sizing->detected;
+    return {not_seen(context, "DeepEP", "DeepEP's SM count", unseen(missing.source),
+                     "railcheck deepep --rdma-gbs N")};
+  }
+  if (!sizing->too_low())
+    return {passed(fmt::format("DeepEP will use {} SMs, which is enough", sizing->chosen->num_sms))};
+  finding.summary = fmt::format("DeepEP will use {} SMs, where it needs {}", sizing->chosen->num_sms,
+                                sizing->right->num_sms);
+  finding.observed = count_of(static_cast<size_t>(sizing->chosen->num_sms), "SM");
+  finding.expected = count_of(static_cast<size_t>(sizing->right->num_sms), "SM");
+  finding.basis = fmt::format("its own model, for {} nodes, {} experts and top-{}", sizing->inputs.nodes,
+                              sizing->inputs.experts, sizing->inputs.topk);
+  finding.consequence = fmt::format("It will go by {} GB/s ({}), but each GPU has {} GB/s ({}).",
+                                    format_number(*sizing->detected.gbs), sizing->detected.source,
+                                    format_number(*sizing->actual.gbs), sizing->actual.source);
+  return {finding};
+}
+
+// What the ranks of one job must have alike. An empty name stands for the library's version.
+struct Agreement {
+  LibraryPlan Prediction::* plan;
+  std::string_view name;
+};
+
+constexpr std::array kAgreements{Agreement{&Prediction::nccl, ""},
+                                 Agreement{&Prediction::nccl, "NCCL_ALGO"},
+                                 Agreement{&Prediction::nccl, "NCCL_PROTO"},
+                                 Agreement{&Prediction::nccl, "NCCL_BUFFSIZE"},
+                                 Agreement{&Prediction::nccl, "NCCL_CROSS_NIC"},
+                                 Agreement{&Prediction::nccl, "NCCL_PXN_DISABLE"},
+                                 Agreement{&Prediction::nccl, "NCCL_MIN_NCHANNELS"},
+                                 Agreement{&Prediction::nccl, "NCCL_MAX_NCHANNELS"},
+                                 Agreement{&Prediction::nccl, "NCCL_IB_QPS_PER_CONNECTION"},
+                                 Agreement{&Prediction::nccl, "NCCL_IB_SPLIT_DATA_ON_QPS"},
+                                 Agreement{&Prediction::nccl, "NCCL_IB_TC"},
+                                 Agreement{&Prediction::nccl, "NCCL_IB_SL"},
+                                 Agreement{&Prediction::nvshmem, ""},
+                                 Agreement{&Prediction::nvshmem, "NVSHMEM_SYMMETRIC_SIZE"},
+                                 Agreement{&Prediction::nvshmem, "NVSHMEM_IB_TRAFFIC_CLASS"},
+                                 Agreement{&Prediction::ucx, ""},
+                                 Agreement{&Prediction::ucx, "UCX_IB_TRAFFIC_CLASS"},
+                                 Agreement{&Prediction::deepep, ""},
+                                 Agreement{&Prediction::deepep, "EP_RDMA_GBS"}};
+
+// Empty where a site has no say: its value was not seen, or has a finding of its own.
+std::optional<std::string> agreed_value(const CheckContext& context, const Agreement& agreement) {
+  const LibraryPlan& plan = context.prediction.*agreement.plan;
+  if (!is_judged(context, plan)) return std::nullopt;
+  if (agreement.name.empty()) return plan.version.empty() ? std::nullopt : std::optional(plan.version);
+  const auto flawed = [&](const analysis::SettingError& error) {
+    return error.setting.name == agreement.name;
+  };
+  const bool is_class = agreement.name.ends_with("_TC") || agreement.name.ends_with("_CLASS");
+  if (find_where(context.prediction.errors, flawed) != nullptr ||
+      (is_class && !analysis::ports_off_class(context.prediction, plan).empty())) {
+    return std::nullopt;
+  }
+  const Setting* setting = plan.settings.given(agreement.name);
+  if (setting == nullptr) return "not set";
+  const int64_t tos = is_class ? setting->integer().value_or(0) : 0;
+  return tos > 0 ? fmt::format("DSCP {}", analysis::dscp_of(static_cast<int>(tos))) : setting->value;
+}
+
+void compare_group(Findings& found, const std::vector<const CheckContext*>& group,
+                   const Agreement& agreement) {
+  NameMap<std::vector<const CheckContext*>> holders;
+  for (const CheckContext* context : group) {
+    if (const std::optional<std::string> value = agreed_value(*context, agreement))
+      holders[*value].push_back(context);
+  }
+  const auto fewer = [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); };
+  const auto usual = std::max_element(holders.begin(), holders.end(), fewer);
+  for (const auto& [value, contexts] : holders) {
+    if (value == usual->first) continue;
+    for (const CheckContext* context : contexts) {
+      const LibraryPlan& plan = context->prediction.*agreement.plan;
+      const std::string subject =
+          agreement.name.empty() ? plan.name + "'s version" : std::string(agreement.name);
+      found.push_back(
+          about(*context, plan.settings.first_of({agreement.name}),
+                {.status = Status::warn,
+                 .target = context->host.target.name,
+                 .subject = subject,
+                 .summary = fmt::format("{} is {} here, but {} on {}", subject, value, usual->first,
+                                        count_of(usual->second.size(), "peer")),
+                 .observed = value,
+                 .expected = usual->first,
+                 .basis = "its peers",
+                 .consequence = "Ranks of one job that disagree on it hang, fail or slow each other.",
+                 .fix = "give every rank the same"}));
+    }
+  }
+}
+
+// Prefill and decode form separate jobs, which only NIXL connects. So do machines with other GPUs.
+std::string job_of(const CheckContext& context) {
+  return context.host.target.role + "/" +
+         (context.topology.gpus.empty() ? "" : context.topology.gpus.front().model);
+}
+
+Findings agreement(const std::vector<CheckContext>& contexts) {
+  Findings found;
+  bool compared = false;
+  for (const Agreement& rule : kAgreements) {
+    NameMap<std::vector<const CheckContext*>> groups;
+    for (const CheckContext& context : contexts) {
+      if (!is_judged(context, context.prediction.*rule.plan)) continue;
+      groups[rule.plan == &Prediction::ucx ? "" : job_of(context)].push_back(&context);
+    }
+    for (const auto& [job, group] : groups) {
+      compared = compared || group.size() > 1;
+      compare_group(found, group, rule);
+    }
+  }
+  return or_pass(std::move(found), passed("the targets agree on the settings that must match"), compared);
+}
+
+}  // namespace
+
+std::vector<Check> setting_checks() {
+  return {
+      {"settings.seen", "The workload's settings can be read",
+       "What the libraries will choose follows from their variables and files. Where those are hidden, "
+       "nothing is predicted.",
+       settings_seen},
+      {"nccl.retry-count", "NCCL_IB_RETRY_CNT fits its field",
+       "NCCL passes the count on unchecked, and the NIC keeps three bits of it: 12 becomes 4 and 8 becomes "
+       "0, both below the default of 7.",
+       retry_count},
+      {"settings.value", "Values are read as they are written",
+       "The libraries drop or bend a value without a word: 'true' is 0, NODE is no level, and a traffic "
+       "class is a ToS byte rather than a DSCP.",
+       setting_values},
+      {"settings.name", "No variable is misspelt or retired",
+       "A variable that nothing reads leaves the default in force, while everyone believes otherwise.",
+       setting_names},
+      {"nccl.conf", "NCCL reads its files as they are meant",
+       "nccl.conf is no shell script. 'export', spaces around = and quotes make NCCL skip a line or misread "
+       "its value.",
+       file_lines},
+      {"settings.harmful", "No setting is known to do harm",
+       "Settings outlive the problems that they worked around, and travel with images to clusters where they "
+       "cost speed.",
+       harmful_settings},
+      {"settings.agreement", "Ranks agree on the settings that must match",
+       "Ranks of one job that differ in library version, algorithm, channels or queue pairs hang or fail to "
+       "connect.",
+       nullptr, agreement},
+      {"deepep.bandwidth", "EP_RDMA_GBS is plausible",
+       "DeepEP sizes its kernels from this figure without checking it. It is GB/s for each GPU, so 800 for "
+       "an 800 Gb/s link is eight times too much.",
+       declared_bandwidth},
+      {"deepep.sm-count", "DeepEP will use enough SMs",
+       "DeepEP takes its RDMA bandwidth from ibstat's rate of mlx5_0, which may be a front-end NIC or one "
+       "member of a bond. Too low a figure gives too few SMs to fill the rails.",
+       on_library<&Prediction::deepep, sm_count>},
+  };
+}
+
+}  // namespace railcheck::checks

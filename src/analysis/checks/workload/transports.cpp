@@ -1,0 +1,335 @@
+// Whether each library will use RDMA at all, on the right ports, and straight from GPU memory.
+
+#include "analysis/checks/areas.h"
+#include "analysis/checks/workload/libraries.h"
+#include "analysis/workload/libraries.h"
+#include "analysis/workload/selection.h"
+#include "analysis/workload/usage.h"
+
+namespace railcheck::checks {
+namespace {
+
+using analysis::GpuPlan;
+using analysis::LibraryPlan;
+using analysis::Nic;
+using analysis::Obstacle;
+using analysis::PortPlan;
+using analysis::Prediction;
+using analysis::Wire;
+
+std::vector<const Nic*> open_rails(const CheckContext& context) {
+  std::vector<const Nic*> rails = analysis::verbs_ports(context.topology);
+  std::erase_if(rails, [](const Nic* nic) { return nic->role != NicRole::rail; });
+  return rails;
+}
+
+std::string name_filter_fix(const LibraryPlan& plan) {
+  const std::string fix = use_env(plan, "the NVSHMEM_HCA_PREFIX");
+  return analysis::nvshmem_name_filter(plan).settable ? fix : "upgrade NVSHMEM to 3.4 or later, and " + fix;
+}
+
+std::string obstacle_fix(const LibraryPlan& plan) {
+  switch (plan.obstacle) {
+    case Obstacle::disabled:
+      return removal_of(*plan.obstacle_setting);
+    case Obstacle::no_module:
+      return "install a UCX that was built with verbs support";
+    case Obstacle::no_plugin:
+      return "install aws-ofi-nccl and libfabric, and name the plug-in in NCCL_NET_PLUGIN";
+    case Obstacle::device_name:
+      return name_filter_fix(plan);
+    default:
+      return use_env(plan, "the list");
+  }
+}
+
+// A list that names only rails that are down is right; the rails are at fault.
+bool names_a_dead_rail(const CheckContext& context, const LibraryPlan& plan) {
+  const analysis::DeviceList list = analysis::parsed_device_list(plan);
+  const std::vector<const Nic*> rails = context.topology.rails();
+  return find_where(rails, [&](const Nic* rail) { return analysis::selects(list, *rail); }) != nullptr;
+}
+
+Findings library_transport(const CheckContext& context, const LibraryPlan& plan) {
+  if (plan.wire == Wire::unknown)
+    return {not_seen(context, plan.name, "the transport of " + plan.name, unseen(plan.wire_reason))};
+  if (plan.wire == Wire::plugin)
+    return {passed(fmt::format("{} will use a plug-in: {}", plan.name, plan.wire_reason))};
+  if (plan.wire == Wire::rdma) {
+    return {
+        passed(fmt::format("{} will use RDMA on {}", plan.name, count_of(plan.busy_ports().size(), "port")))};
+  }
+  // The checks of the devices and of the container name these causes, once for all libraries.
+  if (plan.obstacle == Obstacle::no_device || plan.obstacle == Obstacle::no_verbs) return {};
+  if (plan.obstacle == Obstacle::device_list && names_a_dead_rail(context, plan)) return {};
+
+  const std::vector<const Nic*> rails = open_rails(context);
+  Finding finding{
+      .status = when_broken(plan),
+      .subject = plan.name,
+      .summary = fmt::format("{} {}: {}", plan.name,
+                             plan.wire == Wire::tcp ? "will fall back to TCP" : "will not reach other nodes",
+                             plan.wire_reason),
+      .observed = std::string(name_of(plan.wire)),
+      .expected = "rdma",
+      .basis = plan.use_reason,
+      .consequence = rails.empty() ? "" : fmt::format("It leaves {} unused.", nic_names(rails)),
+      .fix = obstacle_fix(plan)};
+  if (plan.obstacle == Obstacle::no_module || plan.obstacle == Obstacle::no_plugin)
+    finding.owner = Owner::image;
+  if (plan.obstacle == Obstacle::device_name && !analysis::nvshmem_name_filter(plan).certain)
+    finding.status = Status::warn;
+  return {about(context, plan.obstacle_setting, std::move(finding))};
+}
+
+Finding list_fault(const CheckContext& context, const LibraryPlan& plan, Status status, std::string_view what,
+                   std::string why) {
+  const std::string who = plan.device_list ? plan.device_list->text() : plan.name + ", given no device list,";
+  return about(context, plan.device_list,
+               {.status = status,
+                .subject = plan.name,
+                .summary = fmt::format("{} {}", who, what),
+                .expected = nic_names(open_rails(context)),
+                .basis = "the rails of this target",
+                .consequence = std::move(why),
+                .fix = use_env(plan, "the list")});
+}
+
+// Why an entry matches no device, where its spelling shows it.
+std::string why_entry_is_dead(const LibraryPlan& plan, const analysis::DeviceEntry& entry) {
+  if (entry.name.starts_with('^')) return "Only a leading ^ excludes, and it covers the whole list.";
+  if (entry.name.starts_with('=')) {
+    return plan.kind == analysis::LibraryKind::nccl ? "Only a leading = asks for exact names."
+                                                    : "Names are always exact here, and = is part of one.";
+  }
+  if (entry.name.find_first_of("*?") != std::string::npos) return "There are no wildcards.";
+  if (entry.name.find_first_of(" \t\"'") != std::string::npos) return "Spaces and quotes are part of a name.";
+  return "";
+}
+
+std::optional<Finding> dead_entry(const CheckContext& context, const LibraryPlan& plan) {
+  const analysis::DeviceList list = analysis::parsed_device_list(plan);
+  for (const analysis::DeviceEntry& entry : list.entries) {
+    const auto matches = [&](const Nic& nic) {
+      return list.matches(entry, nic.device->name, nic.port->number);
+    };
+    if (find_where(context.topology.nics, matches) != nullptr ||
+        context.host.interface(entry.name) != nullptr)
+      continue;
+    // To exclude what is not there, or to list what only other nodes have, is harmless in itself.
+    const std::string why = why_entry_is_dead(plan, entry);
+    if (why.empty()) continue;
+    return list_fault(context, plan, Status::warn,
+                      fmt::format("has an entry that matches nothing: '{}'", entry.text), why);
+  }
+  return std::nullopt;
+}
+
+// A name that is a device's own was surely not meant as a prefix of others.
+std::optional<Finding> prefix_accident(const CheckContext& context, const LibraryPlan& plan) {
+  const analysis::DeviceList list = analysis::parsed_device_list(plan);
+  analysis::DeviceList exact = list;
+  exact.exact = true;
+  std::vector<const Nic*> caught;
+  for (const Nic* nic : analysis::verbs_ports(context.topology)) {
+    const auto catches = [&](const analysis::DeviceEntry& entry) {
+      return context.host.rdma_device(entry.name) != nullptr &&
+             list.matches(entry, nic->device->name, nic->port->number);
+    };
+    const bool differs = analysis::selects(list, *nic) != analysis::selects(exact, *nic);
+    const bool matters = (nic->role == NicRole::rail) == list.exclude;
+    if (differs && matters && find_where(list.entries, catches) != nullptr) caught.push_back(nic);
+  }
+  if (caught.empty()) return std::nullopt;
+  return list_fault(context, plan, Status::warn,
+                    fmt::format("also {} {}", list.exclude ? "excludes" : "selects", nic_names(caught)),
+                    "Its names are prefixes unless the list begins with = or ^=.");
+}
+
+std::optional<Finding> stray_ports(const CheckContext& context, const LibraryPlan& plan) {
+  const std::vector<const PortPlan*> busy = plan.busy_ports();
+  const std::vector<const Nic*> rails = open_rails(context);
+  std::vector<const Nic*> strays;
+  bool carries = false;
+  bool mixed = false;
+  for (const PortPlan& port : plan.ports) {
+    if (port.nic->role == NicRole::rail || (!has(busy, &port) && !plan.device_list)) continue;
+    strays.push_back(port.nic);
+    carries = carries || has(busy, &port);
+    mixed = mixed || (!rails.empty() && port.nic->transport != rails.front()->transport);
+  }
+  if (strays.empty() || rails.empty()) return std::nullopt;
+  const auto is_rail = [](const PortPlan* port) { return port->nic->role == NicRole::rail; };
+  const bool only_strays = find_where(busy, is_rail) == nullptr;
+  const std::string why =
+      fmt::format("{} is no rail: {}. {}", strays.front()->name, strays.front()->role_reason,
+                  carries ? "Traffic will take it." : "Traffic takes it when a rail is busy or down.");
+  return list_fault(context, plan, only_strays || (mixed && carries) ? when_broken(plan) : Status::warn,
+                    fmt::format("selects {}{}", nic_names(strays),
+                                mixed ? ", of another link layer than the rails" : ", off the rails"),
+                    why);
+}
+
+std::optional<Finding> mixed_link_layers(const CheckContext& context, const LibraryPlan& plan) {
+  std::vector<const Nic*> infiniband;
+  std::vector<const Nic*> ethernet;
+  for (const PortPlan* port : plan.busy_ports()) {
+    (port->nic->transport == analysis::Transport::infiniband ? infiniband : ethernet).push_back(port->nic);
+  }
+  if (infiniband.empty() || ethernet.empty()) return std::nullopt;
+  return list_fault(context, plan, Status::warn, "mixes InfiniBand and Ethernet ports",
+                    fmt::format("{} cannot connect to {}.", nic_names(infiniband), nic_names(ethernet)));
+}
+
+std::optional<Finding> skipped_names(const CheckContext& context, const LibraryPlan& plan) {
+  if (plan.kind != analysis::LibraryKind::nvshmem) return std::nullopt;
+  const analysis::NameFilter filter = analysis::nvshmem_name_filter(plan);
+  std::vector<const Nic*> skipped = open_rails(context);
+  std::erase_if(skipped, [&](const Nic* rail) { return filter.admits(*rail); });
+  if (skipped.empty()) return std::nullopt;
+  return Finding{.status = Status::warn,
+                 .subject = plan.name,
+                 .summary = fmt::format("NVSHMEM skips {}: {}", filter.skipped(), nic_names(skipped)),
+                 .fix = name_filter_fix(plan),
+                 .owner = Owner::pod};
+}
+
+// A short list is no fault while each GPU still has a near port of its own.
+std::optional<Finding> idle_rails(const CheckContext& context, const LibraryPlan& plan) {
+  const std::vector<const Nic*> rails = open_rails(context);
+  const std::vector<const PortPlan*> busy = plan.busy_ports();
+  std::vector<const Nic*> idle;
+  Strings deprived;
+  for (const GpuPlan& gpu : plan.gpus) {
+    if (gpu.nics.empty() || !gpu.path || context.topology.hidden_switches) continue;
+    const auto shares = [&](const GpuPlan& other) {
+      return &other != &gpu && has(other.nics, gpu.nics.front());
+    };
+    const bool near =
+        gpu.path <= std::max(gpu.gpu->path.value_or(analysis::PciPath::SYS), analysis::PciPath::PXB);
+    if (near && find_where(plan.gpus, shares) == nullptr) continue;
+    for (const size_t index : gpu.gpu->nics) {
+      const Nic* own = &context.topology.nics[index];
+      if (!has(rails, own) || has(busy, plan.port(*own))) continue;
+      add_unique(idle, own);
+      add_unique(deprived, gpu.gpu->name);
+    }
+  }
+  if (idle.empty() || context.host.variable("DEEP_EP_DEVICE_TO_HCA_MAPPING") != nullptr) return std::nullopt;
+  Finding finding =
+      list_fault(context, plan, Status::warn, fmt::format("leaves {} idle", nic_names(idle)),
+                 fmt::format("{} must share another port, or reach for a distant one.", list_of(deprived)));
+  if (plan.port(*idle.front()) != nullptr) {
+    finding.consequence +=
+        " DeepEP's normal kernels make each GPU the first PE of its own team, so all choose alike.";
+    finding.fix = "give each rank the list that `railcheck env --for deepep --gpu N` prints";
+  }
+  return finding;
+}
+
+std::optional<Finding> portless_entry(const CheckContext& context, const LibraryPlan& plan) {
+  if (plan.kind != analysis::LibraryKind::ucx || !plan.version.empty()) return std::nullopt;
+  for (const analysis::DeviceEntry& entry : analysis::parsed_device_list(plan).entries) {
+    if (entry.port || context.host.rdma_device(entry.name) == nullptr) continue;
+    return list_fault(context, plan, Status::warn, fmt::format("names {} without a port", entry.name),
+                      "UCX before 1.21 matches only the form mlx5_0:1, and this version was not seen.");
+  }
+  return std::nullopt;
+}
+
+// One list is one cause: the worst symptom speaks for it, and among equals the most telling.
+Findings library_devices(const CheckContext& context, const LibraryPlan& plan) {
+  if (plan.wire != Wire::rdma) return {};
+  std::optional<Finding> worst;
+  for (const auto rule : {dead_entry, prefix_accident, skipped_names, stray_ports, mixed_link_layers,
+                          idle_rails, portless_entry}) {
+    std::optional<Finding> found = rule(context, plan);
+    if (found && (!worst || severity_rank(found->status) < severity_rank(worst->status)))
+      worst = std::move(found);
+  }
+  return {worst.value_or(passed(plan.name + " selects the right ports"))};
+}
+
+// The host's own share of GPUDirect has its checks; this one is for settings that throw it away.
+Findings gpudirect_settings(const CheckContext& context) {
+  Findings found;
+  bool judged = false;
+  for (const LibraryPlan* plan :
+       {&context.prediction.nccl, &context.prediction.nvshmem, &context.prediction.ucx}) {
+    if (!is_judged(context, *plan) || plan->wire != Wire::rdma || plan->gpus.empty()) continue;
+    judged = true;
+    const GpuPlan* blocked =
+        find_where(plan->gpus, [](const GpuPlan& gpu) { return gpu.gpudirect_blocker.has_value(); });
+    if (blocked == nullptr) continue;
+    const analysis::Setting& setting = *blocked->gpudirect_blocker;
+    found.push_back(
+        about(context, setting,
+              {.status = when_broken(*plan),
+               .summary = fmt::format("{} turns GPUDirect RDMA off for {}", setting.text(), plan->name),
+               .consequence = "Every transfer is staged through host memory, at about half the speed.",
+               .fix = removal_of(setting)}));
+  }
+  return or_pass(std::move(found), passed("no setting turns GPUDirect RDMA off"), judged);
+}
+
+Findings ucx_gpu_memory(const CheckContext& context, const LibraryPlan& plan) {
+  if (plan.obstacle == Obstacle::disabled || (plan.gpus.empty() && !context.host.pci.hidden())) return {};
+  const bool amd = analysis::has_amd_gpus(context.topology);
+  const std::string module = amd ? "rocm" : "cuda";
+  const std::string consequence =
+      "UCX takes GPU memory for host memory, and NIXL cannot register the KV cache.";
+  // UCX's variables alone may be there for an MPI that keeps to host memory.
+  const bool nixl = has(context.policy.stacks, Stack::nixl) || analysis::has_hint(context.host, "nixl") ||
+                    plan.endpoint.setting || context.host.library("nixl") != nullptr;
+  const Status status = nixl ? when_broken(plan) : Status::warn;
+  if (!analysis::ucx_allows_gpu_memory(plan.settings.value("UCX_TLS"), amd)) {
+    const analysis::Setting& setting = *plan.settings.given("UCX_TLS");
+    return {about(context, setting,
+                  {.status = status,
+                   .summary = fmt::format("{} leaves out {}_copy", setting.text(), module),
+                   .consequence = consequence,
+                   .fix = fmt::format("allow {}, or {}", module, removal_of(setting))})};
+  }
+  if (plan.library == nullptr || !plan.library->features.known()) return {};
+  if (has(*plan.library->features, "uct_" + module)) return {passed("UCX can use GPU memory")};
+  return {{.status = status,
+           .subject = "UCX",
+           .summary = fmt::format("UCX has no GPU module (libuct_{})", module),
+           .consequence = consequence,
+           .fix = fmt::format("install a UCX that was built with {} support", amd ? "ROCm" : "CUDA"),
+           .owner = Owner::image}};
+}
+
+}  // namespace
+
+std::vector<Check> transport_checks() {
+  constexpr std::string_view kFallsBack =
+      "With RDMA turned off, or a device list that matches nothing, the library falls back to TCP and says "
+      "so only in its debug log. The job runs, at a tenth of the speed.";
+  constexpr std::string_view kLists =
+      "Each library reads its device list by a grammar of its own. A list that looks right can take in a "
+      "front-end NIC, mix link layers, or leave a rail idle while two GPUs share another.";
+  return {
+      {"nccl.transport", "NCCL will use RDMA", kFallsBack, on_library<&Prediction::nccl, library_transport>},
+      {"ucx.transport", "UCX will use RDMA", kFallsBack, on_library<&Prediction::ucx, library_transport>},
+      {"nvshmem.transport", "NVSHMEM will use RDMA",
+       "NVSHMEM has no TCP to fall back to, and in 3.4 and before its GPU-initiated transport skips every "
+       "device whose name "
+       "lacks 'mlx5'. With no device left, DeepEP stops while it starts.",
+       on_library<&Prediction::nvshmem, library_transport>},
+      {"nccl.devices", "NCCL selects the rails", kLists, on_library<&Prediction::nccl, library_devices>},
+      {"ucx.devices", "UCX selects the rails", kLists, on_library<&Prediction::ucx, library_devices>},
+      {"nvshmem.devices", "NVSHMEM selects the rails", kLists,
+       on_library<&Prediction::nvshmem, library_devices>},
+      {"settings.gpudirect", "No setting turns GPUDirect RDMA off",
+       "A variable left over from debugging, such as NCCL_NET_GDR_LEVEL=0, sends every transfer through host "
+       "memory without an error.",
+       gpudirect_settings},
+      {"ucx.gpu-memory", "UCX can use GPU memory",
+       "UCX recognises GPU memory only through its CUDA or ROCm module. A build without it, or a UCX_TLS "
+       "that leaves it out, cannot move a KV cache.",
+       on_library<&Prediction::ucx, ucx_gpu_memory>},
+  };
+}
+
+}  // namespace railcheck::checks

@@ -1,0 +1,138 @@
+#include "analysis/counters/counters.h"
+
+namespace railcheck::analysis {
+namespace {
+
+constexpr uint64_t kWrap32 = uint64_t{1} << 32;
+
+// Most driver counters have 32 bits. One that falls from the top quarter of that range to the bottom one has
+// wrapped; any other fall is a reset.
+bool has_wrapped(uint64_t before, uint64_t after) {
+  return before < kWrap32 && before >= kWrap32 / 4 * 3 && after < kWrap32 / 4;
+}
+
+void compare_values(CounterSource source, const std::string& device, const CounterValues& before,
+                    const CounterValues& after, NicActivity& activity) {
+  const auto can_wrap = [&](const std::string& name, uint64_t earlier, uint64_t later) {
+    return describe_counter(source, name).saturating_bits == 0 && has_wrapped(earlier, later);
+  };
+  // A reset takes all counters at once, so it also accounts for a fall that looks like a wrap. One whose
+  // meaning is unknown shows none: it may be a gauge, or have wrapped any number of times.
+  const bool was_reset = std::any_of(after.begin(), after.end(), [&](const auto& entry) {
+    const uint64_t* earlier = lookup(before, entry.first);
+    return earlier != nullptr && entry.second < *earlier && !can_wrap(entry.first, *earlier, entry.second) &&
+           describe_counter(source, entry.first).signal > Signal::gauge;
+  });
+  for (const auto& [name, later] : after) {
+    const uint64_t* earlier = lookup(before, name);
+    const CounterInfo info = describe_counter(source, name);
+    if (earlier == nullptr || info.signal == Signal::gauge) continue;
+    if (info.signal == Signal::paused && info.priority && name.starts_with("rx_prio") &&
+        name.ends_with("_pause")) {
+      activity.pfc_mask |= 1U << *info.priority;
+    }
+    if (info.saturating_bits != 0 && later == (uint64_t{1} << info.saturating_bits) - 1) {
+      activity.saturated.push_back(name);
+    }
+    uint64_t delta = later - *earlier;
+    if (later < *earlier) {
+      if (!was_reset && !can_wrap(name, *earlier, later)) continue;
+      delta = was_reset ? later : later + kWrap32 - *earlier;
+      if (was_reset) activity.reset.push_back(name);
+    }
+    if (delta != 0) activity.moved.push_back({device, name, info, delta * static_cast<uint64_t>(info.scale)});
+  }
+}
+
+}  // namespace
+
+uint64_t NicActivity::total(Signal signal) const {
+  uint64_t sum = 0;
+  for (const Movement& movement : moved) sum += movement.info.signal == signal ? movement.delta : 0;
+  return sum;
+}
+
+void NicActivity::extend(const NicActivity& later) {
+  if (!later.readable && (readable || why_unreadable.empty())) why_unreadable = later.why_unreadable;
+  readable = later.readable && why_unreadable.empty();
+  seconds += later.seconds;
+  unanswered += later.unanswered;
+  pfc_mask |= later.pfc_mask;
+  for (const std::string& name : later.saturated) add_unique(saturated, name);
+  for (const std::string& name : later.reset) add_unique(reset, name);
+  for (const Movement& movement : later.moved) {
+    Movement* known = find_where(moved, [&](const Movement& earlier) {
+      return earlier.device == movement.device && earlier.counter == movement.counter &&
+             earlier.info.saturating_bits == movement.info.saturating_bits;
+    });
+    if (known == nullptr) {
+      moved.push_back(movement);
+    } else {
+      known->delta += movement.delta;
+    }
+  }
+}
+
+DetailQuery counter_query(const std::vector<const Nic*>& nics) {
+  DetailQuery query;
+  for (const Nic* nic : nics) {
+    add_unique(query.ports, nic->ref());
+    for (const Interface* interface : nic->physical_interfaces) add_unique(query.interfaces, interface->name);
+  }
+  return query;
+}
+
+NicActivity compare_counters(const Nic& nic, const Details& before, const Details& after) {
+  NicActivity activity{.nic = &nic, .seconds = after.monotonic_seconds - before.monotonic_seconds};
+  const auto compare = [&](CounterSource source, const std::string& device,
+                           const Fact<CounterValues>& earlier, const Fact<CounterValues>& later) {
+    if (earlier.known() && later.known()) compare_values(source, device, *earlier, *later, activity);
+    return !earlier.or_empty().empty() && !later.or_empty().empty();
+  };
+
+  const auto is_port = [&](const PortCounters& counters) { return counters.port == nic.ref(); };
+  const PortCounters* first = find_where(before.ports, is_port);
+  const PortCounters* second = find_where(after.ports, is_port);
+  if (first != nullptr && second != nullptr) {
+    const bool standard = compare(CounterSource::standard, nic.name, first->standard, second->standard);
+    const bool hardware = compare(CounterSource::hardware, nic.name, first->hardware, second->hardware);
+    // RoCE's losses show only in the driver's own counters.
+    activity.readable = hardware || (standard && nic.transport == Transport::infiniband);
+    if (!activity.readable)
+      activity.why_unreadable = (first->hardware.known() ? second : first)->hardware.gap().reason;
+  }
+  if (!activity.readable && activity.why_unreadable.empty()) {
+    activity.why_unreadable = "neither sysfs nor RDMA netlink gives its driver's counters";
+  }
+
+  for (const Interface* interface : nic.physical_interfaces) {
+    const auto is_interface = [&](const InterfaceCounters& counters) {
+      return counters.interface == interface->name;
+    };
+    const InterfaceCounters* earlier = find_where(before.interfaces, is_interface);
+    const InterfaceCounters* later = find_where(after.interfaces, is_interface);
+    if (earlier != nullptr && later != nullptr)
+      compare(CounterSource::ethtool, interface->name, earlier->values, later->values);
+  }
+  // A driver that counts the packets one way counts them both ways.
+  if (activity.total(Signal::packets_sent) > 0 && activity.total(Signal::packets_received) == 0) {
+    activity.unanswered = activity.total(Signal::resent);
+  }
+  return activity;
+}
+
+std::vector<CounterChange> counter_changes(const std::string& target, const NicActivity& activity,
+                                           bool trouble_only) {
+  std::vector<CounterChange> changes;
+  for (const bool trouble : {true, false}) {
+    for (const Movement& movement : activity.moved) {
+      if (is_trouble(movement.info.signal) != trouble || (trouble_only && !trouble)) continue;
+      changes.push_back({target, movement.device, movement.counter, movement.delta,
+                         std::string(movement.info.unit), activity.seconds,
+                         std::string(movement.info.meaning)});
+    }
+  }
+  return changes;
+}
+
+}  // namespace railcheck::analysis

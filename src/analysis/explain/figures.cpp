@@ -1,0 +1,298 @@
+#include "analysis/explain/figures.h"
+
+#include <array>
+
+#include "analysis/topology/pcie.h"
+#include "base/ip.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+// Smaller collectives are bound by latency.
+constexpr uint64_t kLinkBoundCollectiveBytes = 256 * kMiB;
+constexpr uint64_t kLatencyBoundBytes = 4 * kKiB;
+constexpr double kPacketOverheadBytes = 82;
+constexpr std::array kLinkRates{10.0, 25.0, 40.0, 50.0, 56.0, 100.0, 200.0, 400.0, 800.0};
+constexpr std::string_view kGiveRate = "add --expect-gbps with the link's rate, or name the targets";
+
+// All-reduce bus bandwidth of eight GPUs on one baseboard, as cloud providers' health checks demand it. For
+// Hopper it is the ring's figure, which does not need NVLink SHARP.
+struct Baseboard {
+  std::string_view gpu;
+  double busbw_gbs;
+};
+constexpr auto kBaseboards = std::to_array<Baseboard>(
+    {{"A100-SXM", 228}, {"H100 80GB HBM3", 370}, {"H200", 370}, {"B200", 600}, {"MI300X", 314}});
+
+Finding nothing_arrived(Finding finding) {
+  finding.status = Status::fail;
+  finding.consequence =
+      "The two ends met, and then no data arrived. A hop with a smaller MTU does this, or a filter";
+  finding.fix = "run railcheck test on the two hosts, which tries small packets and full-size ones";
+  return finding;
+}
+
+void describe_shortfall(Finding& finding, double gbps) {
+  finding.consequence =
+      "Usual causes: too few queue pairs, memory on the far socket, a narrow PCIe link, loss or congestion";
+  for (const int generation : {3, 4, 5}) {
+    const double limit = pcie_payload_gbps(pcie_speed_gts(generation), 16);
+    if (gbps < limit * 0.88 || gbps > limit * 1.02) continue;
+    finding.consequence = fmt::format("That is about what PCIe Gen{} x16 or Gen{} x8 carries, {}. {}",
+                                      generation, generation + 1, format_gbps(limit), finding.consequence);
+  }
+  finding.fix =
+      "run railcheck test on the two hosts: it uses several queue pairs and near memory, and reads the "
+      "PCIe links and counters";
+}
+
+// What can be said of a bus bandwidth when the NICs are not known.
+void place_collective(Finding& finding, const parsers::NcclTestsRun& run, double gbps) {
+  if (run.hosts.size() == 1) {
+    finding.consequence = "It stayed within one host, so it says nothing about the network";
+    return;
+  }
+  finding.consequence = fmt::format(
+      "That is {}. Across nodes, a ring approaches the sum of one node's NICs, and all-to-all one NIC's "
+      "rate",
+      format_gbps(gbps));
+  // Machines with these GPUs have 100 Gb/s at the very least.
+  constexpr double kTcpLikeGbps = 60;
+  if (gbps >= kTcpLikeGbps ||
+      !parsers::contains_any(run.gpu, {"A100", "H100", "H200", "H800", "B200", "B300", "MI3"})) {
+    finding.consequence += fmt::format(". For a verdict, {}", kGiveRate);
+    return;
+  }
+  finding.status = Status::warn;
+  finding.summary += ", far less than one RDMA NIC carries";
+  finding.basis = "machines with such GPUs have NICs of 100 Gb/s or more";
+  finding.fix = "run railcheck check --for nccl there: the usual cause is that NCCL has fallen back to TCP";
+}
+
+}  // namespace
+
+Finding FigureJudge::about(const std::string& program, std::string summary) const {
+  return {.check = "result.bandwidth",
+          .status = Status::info,
+          .target = background_.source,
+          .subject = program,
+          .summary = std::move(summary)};
+}
+
+std::optional<FigureJudge::Rate> FigureJudge::link_rate(const std::string& device) const {
+  if (policy_.expect_gbps) return Rate{*policy_.expect_gbps, "the rate that you expect"};
+  if (policy_.rail_gbps) return Rate{*policy_.rail_gbps, "the policy's rail rate"};
+  std::vector<double> rates;
+  for (const Topology* topology : background_.targets) {
+    for (const Nic& nic : topology->nics) {
+      const bool meant = device.empty() ? nic.role == NicRole::rail : nic.device->name == device;
+      if (meant && nic.bandwidth.gbps) add_unique(rates, *nic.bandwidth.gbps);
+    }
+  }
+  if (rates.size() == 1) return Rate{rates.front(), "the link and PCIe rate on the targets"};
+  if (!rates.empty() || capture_.inventories.size() != 1) return std::nullopt;
+  for (const parsers::PortStatus& port : capture_.inventories.front().ports) {
+    if (port.device == device && port.state == "active" && port.rate_gbps)
+      return Rate{*port.rate_gbps, "its rate in this text"};
+  }
+  return std::nullopt;
+}
+
+Finding FigureJudge::too_small(const std::string& program, const Measurement& measurement,
+                               std::string_view enough) const {
+  Finding finding =
+      about(program, fmt::format("{} reaches {} with {} messages", program, format_gbps(*measurement.gbps),
+                                 format_bytes(measurement.bytes)));
+  finding.status = Status::unknown;
+  finding.consequence = "Messages so small cannot fill a fast link";
+  finding.fix = fmt::format("run it with at least {}", enough);
+  return finding;
+}
+
+Finding FigureJudge::judge_link(const std::string& program, Measurement& measurement,
+                                const std::string& device, std::optional<int> mtu, int directions) const {
+  if (measurement.bytes < kLinkBoundBytes && program != "nixlbench")
+    return too_small(program, measurement, "64 KiB (-s 65536)");
+  const double gbps = *measurement.gbps / directions;
+  const double payload = std::max(256, mtu.value_or(4096));
+  // With both directions loaded, acknowledgements compete with the data.
+  const double efficiency = payload / (payload + kPacketOverheadBytes) * (directions == 2 ? 0.9 : 1);
+  Finding finding = about(program, fmt::format("{} reaches {}", program, format_gbps(*measurement.gbps)));
+  if (directions == 2)
+    finding.summary += fmt::format(" in both directions together, {} each way", format_gbps(gbps));
+  finding.observed = fmt::format("{:.2f} Gb/s", *measurement.gbps);
+  if (gbps == 0) return nothing_arrived(std::move(finding));
+  const std::optional<Rate> rate = link_rate(device);
+  if (!rate) {
+    guess_link(finding, gbps, efficiency);
+    return finding;
+  }
+  measurement.expected_gbps = rate->gbps * directions * (policy_.expect_gbps ? 1 : efficiency);
+  const double share = *measurement.gbps / *measurement.expected_gbps;
+  finding.status = share >= policy_.pass_ratio ? Status::pass : Status::fail;
+  finding.expected = format_gbps(*measurement.expected_gbps);
+  finding.basis = rate->basis;
+  finding.summary += fmt::format(", {:.0f}% of the expected {}", share * 100, finding.expected);
+  if (finding.status == Status::fail) describe_shortfall(finding, gbps);
+  if (constexpr double kFarAbove = 1.25; share > kFarAbove) {
+    finding.status = Status::info;
+    finding.consequence =
+        "That is more than one such link carries: it used several NICs, or the data never left one host or "
+        "NVLink domain";
+  }
+  return finding;
+}
+
+void FigureJudge::guess_link(Finding& finding, double gbps, double efficiency) const {
+  const double* rate = find_where(kLinkRates, [&](double link) { return gbps <= link; });
+  if (rate == nullptr) {
+    finding.summary += ", more than any one NIC carries";
+    finding.consequence = "It used several NICs, or the data never left one host or NVLink domain";
+    return;
+  }
+  finding.basis = "the slowest standard link that could carry it";
+  finding.expected = format_gbps(*rate * efficiency);
+  if (gbps >= *rate * efficiency * policy_.pass_ratio) {
+    finding.summary += fmt::format(", which is normal for a {} link", format_gbps(*rate));
+    finding.consequence = fmt::format(
+        "On a faster link it is too slow. The output does not name the link: for a verdict, {}", kGiveRate);
+    return;
+  }
+  finding.status = Status::warn;
+  finding.summary +=
+      fmt::format(", which is normal for no link: {:.0f}% of {}", gbps / *rate * 100, format_gbps(*rate));
+  describe_shortfall(finding, gbps);
+}
+
+Finding FigureJudge::judge_latency(const std::string& program, const parsers::PerftestRun& run,
+                                   Measurement& measurement) const {
+  // Reads and atomics time a round trip, the others half of one. A table without its heading may be either.
+  const bool one_way = run.verb == "write" || run.verb == "send";
+  Finding finding =
+      about(program, fmt::format("{} takes {} us for {}", program, format_number(*measurement.usec),
+                                 format_bytes(measurement.bytes)));
+  finding.check = "result.latency";
+  finding.observed = format_number(*measurement.usec) + " us";
+  if (measurement.p99_usec)
+    finding.summary += fmt::format(" (99% within {} us)", format_number(*measurement.p99_usec));
+  if (measurement.bytes > kLatencyBoundBytes) {
+    finding.consequence = "At this size that is mostly the time on the wire; latency is judged up to 4 KiB";
+    return finding;
+  }
+  measurement.expected_usec = policy_.latency_usec * (one_way ? 1 : 2);
+  finding.expected = fmt::format("at most {} us", format_number(*measurement.expected_usec));
+  finding.basis = one_way ? "the policy's latency limit" : "the policy's latency limit, for a round trip";
+  finding.status = *measurement.usec <= *measurement.expected_usec ? Status::pass : Status::warn;
+  if (finding.status == Status::warn) {
+    finding.consequence = fmt::format(
+        "RDMA hardware takes {}. Usual causes: a process on the far socket, a CPU that saves power, "
+        "congestion",
+        finding.expected);
+    finding.fix =
+        "run railcheck test --metrics latency on the two hosts and a third, which shows whose it is";
+  }
+  return finding;
+}
+
+Finding FigureJudge::judge_tcp(const parsers::Iperf3Run& run, Measurement& measurement) const {
+  Finding finding = about("iperf3", fmt::format("iperf3 reaches {} over TCP", format_gbps(*run.gbps)));
+  finding.observed = format_gbps(*run.gbps);
+  if (*run.gbps == 0) return nothing_arrived(std::move(finding));
+  const std::optional<IpAddress> server = IpAddress::parse(run.server);
+  if (server && (server->is_loopback() || run.server == run.client)) {
+    finding.consequence = "Both ends are one host, so this measures its CPU and no network";
+    return finding;
+  }
+  measurement.expected_gbps = policy_.tcp_gbps ? policy_.tcp_gbps : policy_.expect_gbps;
+  finding.consequence =
+      "It does not use RDMA. One stream is bound by one CPU core, so tens of Gb/s are usual even on a 400 "
+      "Gb/s link";
+  if (!measurement.expected_gbps) return finding;
+  finding.expected = format_gbps(*measurement.expected_gbps);
+  finding.basis = "the rate that you expect";
+  finding.summary += ", against the expected " + finding.expected;
+  finding.status = *run.gbps >= *measurement.expected_gbps * policy_.pass_ratio ? Status::pass : Status::fail;
+  if (finding.status == Status::fail)
+    finding.fix = "run railcheck test -t tcp,rdma: if RDMA is slow too it is the link, and else the hosts";
+  return finding;
+}
+
+Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
+  constexpr double kMostLostPercent = 2;
+  const double lost = run.lost_percent.value_or(0);
+  Finding finding = about("iperf3", fmt::format("iperf3 receives {} over UDP, and loses {}%",
+                                                format_gbps(*run.gbps), format_number(lost)));
+  finding.check = "result.loss";
+  finding.observed = format_number(lost) + "%";
+  if (*run.gbps == 0) return nothing_arrived(std::move(finding));
+  finding.status = lost > kMostLostPercent ? Status::warn : Status::pass;
+  if (finding.status == Status::warn) {
+    finding.consequence =
+        "Either it offered more than the link or the receiving core can take, or the path is lossy";
+    finding.fix = "halve -b: loss that stays is the path's";
+  }
+  return finding;
+}
+
+std::optional<FigureJudge::Rate> FigureJudge::expected_busbw(const parsers::NcclTestsRun& run) const {
+  if (policy_.busbw_gbs) return Rate{*policy_.busbw_gbs * 8, "the policy's bus bandwidth"};
+  if (run.hosts.size() == 1 && run.ranks == 8 && run.collective == "all-reduce" &&
+      !contains(run.gpu, "NVL")) {
+    const Baseboard* board =
+        find_where(kBaseboards, [&](const Baseboard& each) { return contains(run.gpu, each.gpu); });
+    if (board != nullptr)
+      return Rate{board->busbw_gbs * 8, fmt::format("published health checks for eight {}", board->gpu)};
+  }
+  const std::optional<Rate> link = run.hosts.size() > 1 ? link_rate("") : std::nullopt;
+  if (!link) return std::nullopt;
+  // A ring uses a NIC for each GPU. All-to-all and send-receive show one NIC's rate at best.
+  const bool ring = has(Strings{"all-reduce", "all-gather", "reduce-scatter"}, run.collective);
+  size_t nics = ring ? static_cast<size_t>(run.ranks) / run.hosts.size() : 1;
+  if (policy_.rails) nics = std::min(nics, static_cast<size_t>(*policy_.rails));
+  for (const Topology* topology : background_.targets)
+    nics = std::min(nics, std::max<size_t>(1, topology->rails().size()));
+  constexpr double kNcclShareOfLink = 0.92;
+  return Rate{link->gbps * static_cast<double>(nics) * kNcclShareOfLink,
+              fmt::format("{} of {} on each host, by {}", count_of(nics, "NIC"), format_gbps(link->gbps),
+                          link->basis)};
+}
+
+Finding FigureJudge::judge_collective(const std::string& program, const parsers::NcclTestsRun& run,
+                                      Measurement& measurement) const {
+  const double busbw = *measurement.busbw_gbs;
+  Finding finding = about(program, fmt::format("{} reaches {} GB/s of bus bandwidth at {}", program,
+                                               format_number(busbw), format_bytes(measurement.bytes)));
+  finding.observed =
+      fmt::format("{} GB/s out of place, {} GB/s in place", busbw, run.largest()->in_place_busbw_gbs);
+  if (run.ranks == 1 || measurement.bytes < kLinkBoundCollectiveBytes) {
+    finding.status = Status::unknown;
+    finding.consequence =
+        run.ranks == 1 ? "It ran on one GPU, so nothing was sent. Under mpirun, a build without MPI does this"
+                       : "A collective so small is bound by latency";
+    finding.fix =
+        run.ranks == 1 ? "run it with -g, or build it with MPI=1" : "run it up to 1 GiB or more (-e 1G -f 2)";
+    return finding;
+  }
+  const std::optional<Rate> expected = expected_busbw(run);
+  if (!expected) {
+    place_collective(finding, run, busbw * 8);
+    return finding;
+  }
+  measurement.expected_busbw_gbs = expected->gbps / 8;
+  const double share = busbw / *measurement.expected_busbw_gbs;
+  finding.expected = format_number(*measurement.expected_busbw_gbs) + " GB/s";
+  finding.basis = expected->basis;
+  finding.summary += fmt::format(", {:.0f}% of the expected {}", share * 100, finding.expected);
+  finding.status = Status::pass;
+  if (share >= (policy_.busbw_gbs ? policy_.pass_ratio : policy_.peer_ratio)) return finding;
+  // NCCL's choice of algorithm moves the figure, so only the user's own number can fail it.
+  finding.status = policy_.busbw_gbs ? Status::fail : Status::warn;
+  finding.consequence =
+      fmt::format("The basis is {}. A collective runs at the pace of its slowest link", expected->basis);
+  finding.fix = run.hosts.size() == 1 ? "run railcheck test -t gpu, which times each pair of GPUs"
+                                      : "run railcheck test, which times each rail from GPU memory";
+  return finding;
+}
+
+}  // namespace railcheck::analysis

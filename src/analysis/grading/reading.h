@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/traffic.h"
+
+namespace railcheck::analysis {
+
+using railcheck::FlowError;
+using railcheck::Metric;
+using railcheck::Verb;
+
+enum class Side { from, to };
+
+// What one flow measured.
+struct Reading {
+  std::optional<double> gbps;  // payload; with both directions at once, the slower of them
+  std::optional<double> usec;  // the median
+  std::optional<double> p99_usec;
+  std::optional<uint64_t> bytes;  // of one message, where a slow link or a limit made it smaller than asked
+
+  std::optional<FlowError> error;
+  Side side = Side::from;  // where the error is, unless it is `dead` or `corrupt`
+  std::string message;     // of the error, without the target's name
+
+  std::optional<int> path_mtu;  // as negotiated, in bytes
+  std::optional<std::string> transport;
+  std::optional<std::string> command;  // of a standard tool: a line for each end, as "TARGET: COMMAND"
+  bool host_memory = false;            // although the flow named a GPU
+};
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,365 @@
+// Rails are the kind of port that would carry the most for the GPUs. Its sound ports are rails outright. One
+// that is down, slow or unconfigured is a rail if it fills a gap among them, and otherwise was never meant to
+// be one.
+
+#include "analysis/topology/candidates.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <tuple>
+
+#include "base/units.h"
+
+namespace railcheck::analysis {
+namespace {
+
+using RailCandidates = std::vector<const RailCandidate*>;
+
+// A port away from the GPUs is worth less to them; the workload's choice settles a tie.
+constexpr double kFarWeight = 0.25;
+constexpr double kExcludedWeight = 0.9;
+// This many cards of one model were fitted for a purpose, even if none has a link.
+constexpr size_t kPurposefulCards = 4;
+
+template <typename Predicate>
+RailCandidates those(RailCandidates ports, const Predicate& matches) {
+  std::erase_if(ports, [&](const RailCandidate* port) { return !matches(*port); });
+  return ports;
+}
+
+template <typename Predicate>
+bool any_port(const RailCandidates& ports, const Predicate& matches) {
+  return std::any_of(ports.begin(), ports.end(), [&](const RailCandidate* port) { return matches(*port); });
+}
+
+bool is_near(const RailCandidate& port) { return !port.near_gpus.empty(); }
+bool has_link(const RailCandidate& port) { return port.linked; }
+
+size_t count_cards(const RailCandidates& ports) {
+  Strings cards;
+  for (const RailCandidate* port : ports) add_unique(cards, port->card);
+  return cards.size();
+}
+
+double weight_of(const RailCandidate& port) {
+  return (is_near(port) ? 1 : kFarWeight) * (port.listed == DeviceListMatch::excluded ? kExcludedWeight : 1);
+}
+
+bool same_kind(const RailCandidate& a, const RailCandidate& b) {
+  return a.model == b.model && a.nic->transport == b.nic->transport;
+}
+
+bool same_build(const RailCandidate& a, const RailCandidate& b) {
+  return std::tie(a.model, a.functions, a.bonded, a.board) ==
+         std::tie(b.model, b.functions, b.bonded, b.board);
+}
+
+// The ports of one model and transport.
+struct PortKind {
+  RailCandidates ports;
+  double rate = 0;      // the one at which it carries most
+  double capacity = 0;  // weighted, as if its cards without a link had one
+  bool front = false;   // every port with a link carries the default route
+  bool meant = true;    // it has a link, or looks as if it should
+};
+
+double usual_rate(const RailCandidates& ports, bool by_total) {
+  const auto total = [&](const RailCandidate* one) {
+    double sum = 0;
+    for (const RailCandidate* port : ports) {
+      if (port->rate == one->rate) sum += port->nic->bandwidth.link_gbps.value_or(0) * weight_of(*port);
+    }
+    return std::pair(by_total ? sum : 0, one->rate);
+  };
+  const auto less = [&](const RailCandidate* a, const RailCandidate* b) { return total(a) < total(b); };
+  return ports.empty() ? 0 : (*std::max_element(ports.begin(), ports.end(), less))->rate;
+}
+
+bool on_dead_card(const RailCandidate& port, const RailCandidates& all) {
+  return !any_port(all, [&](const RailCandidate& other) { return other.linked && other.card == port.card; });
+}
+
+// A card without a link counts as if one of its ports had one.
+double capacity_of(const RailCandidates& ports, double presumed_gbps) {
+  double capacity = 0;
+  Strings dead_cards;
+  for (const RailCandidate* port : ports) {
+    if (!port->linked && (!on_dead_card(*port, ports) || has(dead_cards, port->card))) continue;
+    if (!port->linked) dead_cards.push_back(port->card);
+    const NicBandwidth& bandwidth = port->nic->bandwidth;
+    const double gbps =
+        bandwidth.link_gbps.value_or(std::min(presumed_gbps, bandwidth.pcie_gbps.value_or(presumed_gbps)));
+    capacity += std::max(gbps, 1.0) * weight_of(*port);
+  }
+  return capacity;
+}
+
+PortKind describe_kind(const RailCandidates& ports, double fastest, bool gpus_seen) {
+  const RailCandidates live = those(ports, has_link);
+  const RailCandidates inner = those(live, [](const RailCandidate& port) { return !port.default_route; });
+  const bool many_dead =
+      count_cards(those(ports, [&](const RailCandidate& port) { return on_dead_card(port, ports); })) >=
+      kPurposefulCards;
+  const auto wanted = [](const RailCandidate& port) {
+    return port.listed == DeviceListMatch::named ||
+           (is_near(port) && port.listed != DeviceListMatch::excluded);
+  };
+  const double rate = usual_rate(inner.empty() ? live : inner, gpus_seen);
+  return {.ports = ports,
+          .rate = rate,
+          .capacity = capacity_of(ports, live.empty() ? fastest : rate),
+          .front = !live.empty() && inner.empty() && !many_dead,
+          .meant = !live.empty() || many_dead || any_port(ports, wanted)};
+}
+
+PortKind best_kind(const RailCandidates& all, bool gpus_seen) {
+  const double fastest = usual_rate(all, false);
+  const auto merit = [&](const PortKind& kind) {
+    const double rate = any_port(kind.ports, has_link) ? kind.rate : fastest;
+    return std::tuple(kind.meant, !kind.ports[0]->nic->software, gpus_seen ? 0 : rate, kind.capacity);
+  };
+  std::optional<PortKind> inner;
+  std::optional<PortKind> front;
+  for (const RailCandidate* port : all) {
+    const RailCandidates ports =
+        those(all, [&](const RailCandidate& other) { return same_kind(*port, other); });
+    if (ports.front() != port) continue;
+    PortKind kind = describe_kind(ports, fastest, gpus_seen);
+    std::optional<PortKind>& best = kind.front ? front : inner;
+    if (!best || merit(kind) > merit(*best)) best = std::move(kind);
+  }
+  if (!inner) return front.value_or(PortKind{});
+  return front && (!inner->meant || front->capacity > inner->capacity) ? *front : *inner;
+}
+
+class RailChoice {
+ public:
+  RailChoice(RailCandidates all, const Surroundings& surroundings)
+      : all_(std::move(all)), around_(surroundings), kind_(best_kind(all_, surroundings.machine_gpus > 0)) {
+    by_switch_ = 3 * those(kind_.ports, is_near).size() >= kind_.ports.size();
+    some_attached_ = any_port(kind_.ports, [](const RailCandidate& port) { return port.attached; });
+    some_addressed_ =
+        any_port(kind_.ports, [&](const RailCandidate& port) { return port.addressed && !in_front(port); });
+    pattern_ = commonest_build();
+    std::stable_sort(all_.begin(), all_.end(),
+                     [&](const RailCandidate* a, const RailCandidate* b) { return merit(*a) > merit(*b); });
+  }
+
+  void decide() {
+    rails_ = those(all_, [&](const RailCandidate& port) { return is_typical(port) || is_asked_for(port); });
+    if (by_switch_) {
+      fill_switches();
+    } else {
+      fill_count();
+    }
+    admit(those(all_, [&](const RailCandidate& port) { return is_configured_twin(port); }), all_.size());
+    if (rails_.empty())
+      rails_ = those(kind_.ports, [&](const RailCandidate& port) { return same_build(port, *pattern_); });
+    drop_excluded_surplus();
+    for (const RailCandidate* port : all_) {
+      std::tie(port->nic->role, port->nic->role_reason) =
+          has(rails_, port) ? std::pair(NicRole::rail, why_rail(*port)) : other_role(*port);
+    }
+  }
+
+ private:
+  bool in_front(const RailCandidate& port) const { return port.default_route && !kind_.front; }
+  bool is_slow(const RailCandidate& port) const { return port.rate > 0 && port.rate < kind_.rate; }
+  bool is_detached(const RailCandidate& port) const { return !port.attached && some_attached_; }
+  bool is_misplaced(const RailCandidate& port) const { return by_switch_ && !is_near(port); }
+
+  bool works(const RailCandidate& port) const {
+    return port.linked && !is_slow(port) && !is_detached(port) && (port.addressed || !some_addressed_);
+  }
+  bool is_sound(const RailCandidate& port) const {
+    return same_kind(port, *kind_.ports[0]) && works(port) && !in_front(port) && !is_misplaced(port);
+  }
+  bool is_typical(const RailCandidate& port) const { return is_sound(port) && same_build(port, *pattern_); }
+  bool is_asked_for(const RailCandidate& port) const {
+    return port.listed == DeviceListMatch::named && same_kind(port, *pattern_) &&
+           same_build(port, *pattern_) && !is_slow(port) && (!port.model.empty() || !in_front(port));
+  }
+  // The other port of a rail's card, given an address but without a link.
+  bool is_configured_twin(const RailCandidate& port) const {
+    return !port.linked && port.nic->subnet && !in_front(port) && port.listed != DeviceListMatch::excluded &&
+           !kind_.front &&
+           any_port(rails_, [&](const RailCandidate& rail) { return rail.card == port.card; });
+  }
+
+  const RailCandidate* commonest_build() const {
+    const auto support = [&](const RailCandidate* one) {
+      const RailCandidates alike = those(kind_.ports, [&](const RailCandidate& port) {
+        return same_build(port, *one) && !is_slow(port) && !in_front(port) && !is_misplaced(port);
+      });
+      const size_t cards = count_cards(alike);
+      return std::tuple(any_port(alike, has_link) || cards >= kPurposefulCards, cards, is_sound(*one),
+                        one->bonded);
+    };
+    return *std::max_element(
+        kind_.ports.begin(), kind_.ports.end(),
+        [&](const RailCandidate* a, const RailCandidate* b) { return support(a) < support(b); });
+  }
+
+  // Of several ports that could fill one gap, the likeliest is a card that is dead altogether; then a link at
+  // half rate, a dead second port, and a link that is slower still.
+  std::array<bool, 8> merit(const RailCandidate& port) const {
+    return {same_build(port, *pattern_),
+            is_sound(port),
+            !in_front(port),
+            port.listed != DeviceListMatch::excluded,
+            port.addressed,
+            port.functions > 0 && on_dead_card(port, kind_.ports),
+            port.linked && 2 * port.rate >= kind_.rate,
+            !port.linked};
+  }
+
+  // Whether it could be a rail with a fault, or a different card fitted in a rail's place.
+  bool could_stand_in(const RailCandidate& port) const {
+    if (port.nic->software != pattern_->nic->software) return false;
+    if (is_detached(port)) return around_.confined && rails_.size() < wanted(around_.own_gpus);
+    if (works(port) && port.nic->transport == pattern_->nic->transport) {
+      return !in_front(port) || port.model == pattern_->model;
+    }
+    return !in_front(port) && port.model == pattern_->model && port.functions == pattern_->functions;
+  }
+
+  size_t wanted(size_t gpus) const {
+    return static_cast<size_t>(std::ceil(ports_per_gpu_ * static_cast<double>(gpus)));
+  }
+
+  void admit(const RailCandidates& ports, size_t room) {
+    for (const RailCandidate* port : ports) {
+      if (room == 0 || has(rails_, port) || !could_stand_in(*port)) continue;
+      rails_.push_back(port);
+      --room;
+    }
+  }
+
+  static size_t shortfall(size_t have, size_t want) { return want > have ? want - have : 0; }
+
+  // Each switch should have as many rails for its GPUs as most switches do.
+  void fill_switches() {
+    std::vector<Strings> switches;
+    for (const RailCandidate* port : those(all_, is_near)) add_unique(switches, port->near_gpus);
+    std::vector<double> ratios;
+    for (const Strings& gpus : switches) {
+      const size_t typical =
+          those(rails_, [&](const RailCandidate& port) { return port.near_gpus == gpus; }).size();
+      if (typical > 0) ratios.push_back(static_cast<double>(typical) / static_cast<double>(gpus.size()));
+    }
+    std::sort(ratios.begin(), ratios.end());
+    if (!ratios.empty()) ports_per_gpu_ = ratios[ratios.size() / 2];
+
+    for (const Strings& gpus : switches) {
+      const auto is_here = [&](const RailCandidate& port) { return port.near_gpus == gpus; };
+      const RailCandidates here = those(all_, [&](const RailCandidate& port) {
+        return is_here(port) && (port.near_own_gpu || !is_detached(port));
+      });
+      const size_t cards =
+          count_cards(those(here, [&](const RailCandidate& port) { return same_build(port, *pattern_); }));
+      const size_t places = std::max(wanted(gpus.size()), std::min(cards, gpus.size()));
+      admit(here, shortfall(those(rails_, is_here).size(), places));
+    }
+    const auto in_wrong_slot = [&](const RailCandidate& port) {
+      return is_misplaced(port) && works(port) && !in_front(port) && same_build(port, *pattern_);
+    };
+    admit(those(all_, in_wrong_slot), shortfall(rails_.size(), wanted(around_.machine_gpus)));
+  }
+
+  bool fits_a_gap(const RailCandidate& port) const {
+    if (works(port)) return true;
+    if (port.listed == DeviceListMatch::excluded || port.bonded != pattern_->bonded) return false;
+    if (port.addressed && port.nic->transport != Transport::infiniband) return true;
+    // An idle second port is a gap only where other cards use theirs.
+    const bool second = any_port(rails_, [&](const RailCandidate& rail) { return rail.card == port.card; });
+    return !second || count_cards(rails_) < rails_.size();
+  }
+
+  bool is_convincing(const RailCandidate& port) const {
+    if (!fits_a_gap(port) || !could_stand_in(port) || is_detached(port)) return false;
+    if (port.nic->transport != pattern_->nic->transport) return false;
+    // One working port shows no pattern that a card with neither link nor address would complete.
+    const bool bare = !port.linked && !port.addressed && !port.nic->software;
+    if (bare && rails_.size() == 1 && around_.machine_gpus <= 1 && all_.size() <= kPurposefulCards)
+      return false;
+    if (in_front(port)) return port.nic->rdma_mtu == pattern_->nic->rdma_mtu;
+    return !is_slow(port) || (!port.model.empty() && same_build(port, *pattern_));
+  }
+
+  // With no switches to go by, rails come one or more to a GPU, or in powers of two.
+  void fill_count() {
+    const size_t have = rails_.size();
+    const size_t gpus = around_.machine_gpus;
+    const RailCandidates others = those(all_, [&](const RailCandidate& port) { return !has(rails_, &port); });
+    const RailCandidates convincing =
+        those(others, [&](const RailCandidate& port) { return is_convincing(port); });
+    size_t places = gpus > 0 && have >= gpus ? (have + gpus - 1) / gpus * gpus : std::bit_ceil(have);
+    if (have == 0 || 2 * places <= have + convincing.size()) {
+      places = std::bit_floor(have + convincing.size());
+      admit(convincing, shortfall(have, places));
+    }
+    admit(those(others, [&](const RailCandidate& port) { return fits_a_gap(port); }),
+          shortfall(rails_.size(), std::max(places, around_.expected_rails)));
+  }
+
+  // Where every GPU has its rail without them, the ports that the workload leaves out serve something else.
+  void drop_excluded_surplus() {
+    const RailCandidates kept =
+        those(rails_, [](const RailCandidate& port) { return port.listed != DeviceListMatch::excluded; });
+    const size_t surplus = rails_.size() - kept.size();
+    if (around_.machine_gpus > 0 && kept.size() >= wanted(around_.machine_gpus) &&
+        2 * surplus <= kept.size() && kept.size() % around_.machine_gpus == 0) {
+      rails_ = kept;
+    }
+  }
+
+  std::string why_rail(const RailCandidate& port) const {
+    std::string place =
+        is_near(port) ? "shares a PCIe switch with a GPU" : "one of the fastest group of like ports";
+    if (is_typical(port)) return place;
+    if (is_asked_for(port)) return "the workload names it";
+    place = is_near(port) ? "in a rail's place beside a GPU" : "completes the set of rails";
+    if (!port.linked) return place + ", though it has no link";
+    return is_slow(port) ? place + ", though it is slower than the others" : place;
+  }
+
+  std::pair<NicRole, std::string> other_role(const RailCandidate& port) const {
+    if (!port.attached && (some_attached_ || around_.confined)) {
+      return {NicRole::foreign, "its interface is in another network namespace"};
+    }
+    if (!port.linked) return {NicRole::spare, "no link, and no rail is missing in its place"};
+    if (port.default_route) return {NicRole::front_end, "carries the default route"};
+    if (!port.addressed) return {NicRole::spare, "no address, and no rail is missing in its place"};
+    if (is_slow(port)) {
+      return {NicRole::front_end,
+              fmt::format("{}, where the rails have {}", format_gbps(port.rate), format_gbps(kind_.rate))};
+    }
+    if (is_misplaced(port)) return {NicRole::front_end, "shares no PCIe switch with a GPU, as the rails do"};
+    if (is_typical(port)) return {NicRole::front_end, "the workload leaves it out, and each GPU has a rail"};
+    return {NicRole::front_end, "another kind of card than the rails"};
+  }
+
+  RailCandidates all_;  // the likeliest rails first
+  Surroundings around_;
+  PortKind kind_;
+  bool by_switch_ = false;
+  bool some_attached_ = false;
+  bool some_addressed_ = false;
+  const RailCandidate* pattern_ = nullptr;  // built as most rails are
+  double ports_per_gpu_ = 1;
+  RailCandidates rails_;
+};
+
+}  // namespace
+
+void choose_rails(const std::vector<RailCandidate>& candidates, const Surroundings& surroundings) {
+  RailCandidates all;
+  for (const RailCandidate& candidate : candidates) all.push_back(&candidate);
+  if (!all.empty()) RailChoice(std::move(all), surroundings).decide();
+}
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,200 @@
+#include "analysis/topology/devices.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/topology/pcie.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+constexpr uint32_t kVendorBroadcom = 0x14e4;
+constexpr uint32_t kVendorPensando = 0x1dd8;
+constexpr uint32_t kConnectX7Id = 0x1021;
+constexpr uint32_t kFirstBlackwellId = 0x2900;
+constexpr double kThinLinkGbps = 60;  // Gen4 x4
+
+struct KnownPart {
+  uint32_t vendor;
+  uint32_t device;
+  std::string_view name;
+};
+
+constexpr auto kKnownParts = std::to_array<KnownPart>({
+    {kVendorMellanox, 0x1003, "ConnectX-3"},
+    {kVendorMellanox, 0x1007, "ConnectX-3 Pro"},
+    {kVendorMellanox, 0x1011, "Connect-IB"},
+    {kVendorMellanox, 0x1012, "Connect-IB VF"},
+    {kVendorMellanox, 0x1013, "ConnectX-4"},
+    {kVendorMellanox, 0x1014, "ConnectX-4 VF"},
+    {kVendorMellanox, 0x1015, "ConnectX-4 Lx"},
+    {kVendorMellanox, 0x1016, "ConnectX-4 Lx VF"},
+    {kVendorMellanox, 0x1017, "ConnectX-5"},
+    {kVendorMellanox, 0x1018, "ConnectX-5 VF"},
+    {kVendorMellanox, 0x1019, "ConnectX-5 Ex"},
+    {kVendorMellanox, 0x101a, "ConnectX-5 Ex VF"},
+    {kVendorMellanox, 0x101b, "ConnectX-6"},
+    {kVendorMellanox, 0x101c, "ConnectX-6 VF"},
+    {kVendorMellanox, 0x101d, "ConnectX-6 Dx"},
+    {kVendorMellanox, 0x101e, "ConnectX VF"},
+    {kVendorMellanox, 0x101f, "ConnectX-6 Lx"},
+    {kVendorMellanox, 0x1021, "ConnectX-7"},
+    {kVendorMellanox, 0x1023, "ConnectX-8"},
+    {kVendorMellanox, 0x1025, "ConnectX-9"},
+    {kVendorMellanox, 0x1027, "ConnectX-10"},
+    {kVendorMellanox, 0xa2d2, "BlueField"},
+    {kVendorMellanox, 0xa2d3, "BlueField VF"},
+    {kVendorMellanox, 0xa2d6, "BlueField-2"},
+    {kVendorMellanox, 0xa2dc, "BlueField-3"},
+    {kVendorMellanox, 0xa2df, "BlueField-4"},
+    {kVendorBroadcom, 0x1614, "BCM57454"},
+    {kVendorBroadcom, 0x16d7, "BCM57414"},
+    {kVendorBroadcom, 0x1750, "BCM57508"},
+    {kVendorBroadcom, 0x1751, "BCM57504"},
+    {kVendorBroadcom, 0x1752, "BCM57502"},
+    {kVendorBroadcom, 0x1760, "BCM57608"},
+    {kVendorBroadcom, 0x1807, "BCM5750x VF"},
+    {kVendorBroadcom, 0x1809, "BCM5750x VF"},
+    {kVendorBroadcom, 0x1819, "BCM57608 VF"},
+    {kVendorPensando, 0x1002, "Pensando"},
+    {kVendorPensando, 0x1003, "Pensando VF"},
+    {kVendorAmazon, 0xefa0, "EFA"},
+    {kVendorAmazon, 0xefa1, "EFA"},
+    {kVendorAmazon, 0xefa2, "EFA"},
+    {kVendorAmazon, 0xefa3, "EFA"},
+    {kVendorAmazon, 0xefa4, "EFA"},
+    {kVendorNvidia, 0x15f8, "P100 PCIe"},
+    {kVendorNvidia, 0x1db1, "V100 SXM2"},
+    {kVendorNvidia, 0x1db8, "V100 SXM3"},
+    {kVendorNvidia, 0x20b0, "A100 SXM4 40GB"},
+    {kVendorNvidia, 0x20b2, "A100 SXM4 80GB"},
+    {kVendorNvidia, 0x2330, "H100 SXM"},
+    {kVendorNvidia, 0x2331, "H100 PCIe"},
+    {kVendorNvidia, 0x2335, "H200 SXM"},
+    {kVendorNvidia, 0x2901, "B200"},
+    {kVendorAmd, 0x7408, "Instinct MI250X"},
+    {kVendorAmd, 0x740f, "Instinct MI210"},
+    {kVendorAmd, 0x74a1, "Instinct MI300X"},
+});
+
+uint32_t subclass_of(const PciDevice& device) { return device.class_code.value_or(0) >> 8U; }
+
+const PciDevice* function_of(const Host& host, const RdmaDevice& device) {
+  return device.pci.known() ? host.pci_device(*device.pci) : nullptr;
+}
+
+// An SMI sub-device sits on its parent's function and has a port for each plane.
+bool is_plane_manager(const Host& host, const RdmaDevice& device) {
+  if (device.name.starts_with("smi")) return true;
+  const auto is_parent = [&](const RdmaDevice& other) {
+    return other.pci.is(*device.pci) && other.ports.size() < device.ports.size();
+  };
+  return device.pci.known() && find_where(*host.rdma, is_parent) != nullptr;
+}
+
+// No data port is built with a PCIe link this thin. A link that trained down still shows what it could do,
+// and one that a hypervisor invents is a single lane.
+bool is_built_thin(const PciDevice& function) {
+  const PcieLink& link = function.link;
+  return link.max_speed_gts.known() && link.max_width.value_or(0) > 1 &&
+         pcie_payload_gbps(*link.max_speed_gts, *link.max_width) < kThinLinkGbps;
+}
+
+// VPD needs root, so this goes by how an HGX baseboard is built: a ConnectX-7 on InfiniBand with a thin PCIe
+// link, or with several 100G ports away from the GPUs. Without Blackwell GPUs in sight it takes more
+// evidence.
+bool is_built_as_switch_manager(const Host& host, const RdmaDevice& device, const PciDevice& function) {
+  if (!function.vendor.is(kVendorMellanox) || !function.device.is(kConnectX7Id)) return false;
+  if (device.ports.empty() || !device.ports[0].link_layer.is(LinkLayer::infiniband)) return false;
+  bool blackwell = false;
+  bool near_gpu = false;
+  for (const PciDevice* gpu : pci_gpus(host)) {
+    near_gpu = near_gpu || shared_bridges(*gpu, function) > 0;
+    blackwell = blackwell || (gpu->vendor.is(kVendorNvidia) && gpu->device.value_or(0) >= kFirstBlackwellId);
+  }
+  const bool at_100g = device.ports[0].rate_gbps.is(100);
+  if (is_built_thin(function)) return blackwell || at_100g;
+  const int functions = functions_on_card(host, function);
+  return at_100g && !near_gpu && !function.bridges.empty() && functions >= (blackwell ? 2 : 4);
+}
+
+}  // namespace
+
+std::string model_name(const PciDevice& device) {
+  if (!device.vendor.known() || !device.device.known()) return "";
+  const KnownPart* part = find_where(kKnownParts, [&](const KnownPart& known) {
+    return known.vendor == *device.vendor && known.device == *device.device;
+  });
+  return part != nullptr ? std::string(part->name)
+                         : fmt::format("{:04x}:{:04x}", *device.vendor, *device.device);
+}
+
+std::string model_name(const Host& host, const RdmaDevice& device) {
+  if (const PciDevice* function = function_of(host, device);
+      function != nullptr && function->device.known()) {
+    return model_name(physical_function(host, *function));
+  }
+  const std::string& type = device.hca_type.or_empty();
+  const std::optional<uint64_t> id = type.starts_with("MT") ? parse_uint(type.substr(2)) : std::nullopt;
+  if (!id) return type;
+  PciDevice part;
+  part.vendor = kVendorMellanox;
+  part.device = static_cast<uint32_t>(*id);
+  return model_name(part);
+}
+
+bool is_gpu(const PciDevice& device) {
+  const uint32_t subclass = subclass_of(device);
+  if (device.vendor.is(kVendorNvidia)) return subclass == 0x0300 || subclass == 0x0302;
+  if (!device.vendor.is(kVendorAmd)) return false;
+  // Outside this range an AMD VGA device is a server's console or part of a CPU.
+  const bool discrete = device.device.value_or(0) >= 0x6600 && device.device.value_or(0) <= 0x75ff;
+  return subclass == 0x0380 || subclass == 0x1200 || (subclass == 0x0300 && discrete);
+}
+
+bool is_nvswitch(const PciDevice& device) {
+  return device.vendor.is(kVendorNvidia) && subclass_of(device) == 0x0680;
+}
+
+// A guest sees no physfn.
+bool is_virtual_function(const PciDevice& device) {
+  return device.physfn.known() || model_name(device).ends_with(" VF");
+}
+
+std::vector<const PciDevice*> pci_gpus(const Host& host) {
+  std::vector<const PciDevice*> gpus;
+  for (const PciDevice& device : host.pci.or_empty()) {
+    if (is_gpu(device) && !device.physfn.known()) gpus.push_back(&device);
+  }
+  return gpus;
+}
+
+int functions_on_card(const Host& host, const PciDevice& device) {
+  const PciDevice& function = physical_function(host, device);
+  if (is_virtual_function(function)) return 0;
+  const std::string card = card_of(function) + ".";
+  return static_cast<int>(std::count_if(host.pci->begin(), host.pci->end(), [&](const PciDevice& other) {
+    return other.address.starts_with(card) && !other.physfn.known() &&
+           other.device.value_or(0) == function.device.value_or(0);
+  }));
+}
+
+std::string management_reason(const Host& host, const RdmaDevice& device) {
+  if (is_plane_manager(host, device))
+    return "an SMI sub-device, which manages the planes of its parent's port";
+  const PciDevice* function = function_of(host, device);
+  if (function == nullptr) return "";
+  const auto marks_card = [&](const PciDevice& other) {
+    return other.switch_management.is(true) && card_of(other) == card_of(*function);
+  };
+  if (find_where(*host.pci, marks_card) != nullptr) return "its card's VPD marks it for NVSwitch management";
+  if (is_built_as_switch_manager(host, device, *function)) {
+    return "built like the NVSwitch management card of an HGX baseboard";
+  }
+  return "";
+}
+
+}  // namespace railcheck::analysis

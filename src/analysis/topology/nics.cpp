@@ -1,0 +1,266 @@
+#include "analysis/topology/nics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/topology/bond.h"
+#include "analysis/topology/devices.h"
+#include "analysis/topology/gids.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+constexpr int kRoceHeaderBytes = 96;
+// What mlx5 reports on Ethernet when the link is down or its mode is newer than the driver.
+constexpr double kPlaceholderGbps = 40;
+
+bool driven_by(const RdmaDevice& device, std::string_view driver) {
+  return device.driver.known() ? contains(*device.driver, driver) : device.name.starts_with(driver);
+}
+
+Transport transport_of(const Nic& nic) {
+  const bool amazon = nic.pci != nullptr && nic.pci->vendor.is(kVendorAmazon);
+  if (amazon || driven_by(*nic.device, "efa")) return Transport::efa;
+  if (contains(nic.device->node_type.or_empty(), "RNIC") || driven_by(*nic.device, "siw")) {
+    return Transport::iwarp;
+  }
+  if (nic.port->link_layer.is(LinkLayer::infiniband)) return Transport::infiniband;
+  return nic.port->link_layer.is(LinkLayer::ethernet) ? Transport::roce : Transport::unknown;
+}
+
+const Interface* own_interface(const Host& host, const RdmaDevice& device, const RdmaPort& port) {
+  if (port.netdev.known()) return host.interface(*port.netdev);
+  const auto index = static_cast<size_t>(port.number - 1);
+  return index < device.netdevs.size() ? host.interface(device.netdevs[index]) : nullptr;
+}
+
+const Interface* interface_on(const Host& host, std::string_view pci) {
+  return find_where(host.network.interfaces.or_empty(), [&](const Interface& interface) {
+    return interface.pci.is(pci) && interface.kind.empty();
+  });
+}
+
+// Hardware LAG replaces a card's RDMA devices by one. Where they stay apart, each has only its own port.
+bool may_span_ports(const Host& host, const Nic& nic) {
+  if (nic.software || contains(nic.device->name, "bond")) return true;
+  if (nic.device->ports.size() > 1) return false;
+  if (nic.pci == nullptr) return true;
+  if (functions_on_card(host, *nic.pci) == 1) return false;
+  const std::string card = card_of(*nic.pci) + ".";
+  const std::string& function = physical_function(host, *nic.pci).address;
+  return std::none_of(host.rdma->begin(), host.rdma->end(), [&](const RdmaDevice& other) {
+    const bool neighbour = other.pci.or_empty().starts_with(card) && *other.pci != function;
+    const PciDevice* pci = neighbour ? host.pci_device(*other.pci) : nullptr;
+    return pci != nullptr && !is_virtual_function(*pci);
+  });
+}
+
+bool spans_bond(const Host& host, const Nic& nic, const Interface& bond, const Interface* own) {
+  if (nic.software) return own == nullptr || own->master != bond.name;
+  const auto on_other_member = [&](const RdmaDevice& other) {
+    const Interface* theirs = other.ports.empty() ? nullptr : own_interface(host, other, other.ports[0]);
+    return own != nullptr && theirs != nullptr && theirs != own && theirs->master == bond.name;
+  };
+  return may_span_ports(host, nic) && find_where(*host.rdma, on_other_member) == nullptr;
+}
+
+void tie_interfaces(const Host& host, Nic& nic) {
+  const Interface* own = own_interface(host, *nic.device, *nic.port);
+  if (nic.gid != nullptr && nic.transport == Transport::roce) nic.interface = gid_interface(host, *nic.gid);
+  if (nic.interface == nullptr) nic.interface = own;
+  const Interface* base = nic.interface;
+  if (nic.pci != nullptr && nic.pci->physfn.known()) {
+    if (const Interface* parent = interface_on(host, *nic.pci->physfn)) base = own = parent;
+  }
+  if (base == nullptr) return;
+  const Interface* bond = bond_of(host, *base);
+  if (bond != nullptr && spans_bond(host, nic, *bond, own)) {
+    nic.bond = bond;
+    if (nic.interface != nullptr && nic.interface->master == bond->name) nic.interface = bond;
+  }
+  const Interface* top = own != nullptr ? own : base;
+  nic.physical_interfaces = ports_under(host, nic.bond != nullptr ? *nic.bond : *top);
+}
+
+std::optional<Subnet> subnet_of(const Host& host, const Nic& nic) {
+  if (nic.transport == Transport::roce && nic.gid != nullptr && !is_link_local(*nic.gid)) {
+    if (const std::optional<Subnet> subnet = gid_subnet(host, *nic.gid)) return subnet;
+  }
+  if (nic.interface == nullptr) return std::nullopt;
+  std::optional<Subnet> best;
+  for (const std::string& text : nic.interface->addresses.or_empty()) {
+    const std::optional<Subnet> subnet = Subnet::parse(text);
+    if (subnet && subnet->address.is_v4()) return subnet;
+    if (subnet && !best && !subnet->address.is_link_local()) best = subnet;
+  }
+  return best;
+}
+
+const VerbsPort* verbs_port(const Host& host, const Nic& nic) {
+  const VerbsDevice* device = host.verbs_device(nic.device->name);
+  if (device == nullptr) return nullptr;
+  return find_where(device->ports, [&](const VerbsPort& port) { return port.number == nic.port->number; });
+}
+
+std::optional<int> mtu_of(const Host& host, const Nic& nic) {
+  const VerbsPort* port = verbs_port(host, nic);
+  if (port != nullptr && port->active_mtu.known()) return *port->active_mtu;
+  if (nic.transport != Transport::roce || nic.interface == nullptr || !nic.interface->mtu.known()) {
+    return std::nullopt;
+  }
+  return roce_mtu(*nic.interface->mtu);
+}
+
+// Before Linux 6.7 an XDR link is printed as SDR.
+bool kernel_hides_xdr(const Host& host, const Nic& nic) {
+  return nic.transport == Transport::infiniband && contains(nic.port->rate_text.or_empty(), "SDR") &&
+         model_name(host, *nic.device) == "ConnectX-8" && natural_less(host.box.kernel.or_empty(), "6.7");
+}
+
+// A kernel that lacks the modes of 200G a lane prints the placeholder for a link that is up.
+bool kernel_hides_link_mode(const Host& host, const Nic& nic) {
+  return nic.transport == Transport::roce && nic.port->rate_gbps.is(kPlaceholderGbps) &&
+         has(Strings{"ConnectX-8", "ConnectX-9", "ConnectX-10"}, model_name(host, *nic.device));
+}
+
+NicBandwidth link_of(std::optional<double> gbps, std::string source) {
+  NicBandwidth bandwidth;
+  bandwidth.link_gbps = gbps;
+  bandwidth.source = std::move(source);
+  return bandwidth;
+}
+
+// A VLAN, macvlan or ipvlan reports the speed of what it rests on, also from another namespace.
+std::optional<NicBandwidth> link_by_interface(const Host& host, const Nic& nic, std::optional<double> rate) {
+  if (nic.bond != nullptr) {
+    if (const std::optional<double> gbps = bond_state(host, *nic.bond).gbps) {
+      return link_of(gbps, "speed of " + nic.bond->name);
+    }
+  }
+  const std::optional<double> speed = nic.interface == nullptr ? std::nullopt : speed_gbps(*nic.interface);
+  if (!speed || nic.transport == Transport::infiniband) return std::nullopt;
+  const bool passes_bond_through = !nic.interface->kind.empty() && nic.physical_interfaces.empty() &&
+                                   !nic.virtual_function && may_span_ports(host, nic);
+  if (rate && rate != kPlaceholderGbps && !passes_bond_through) return std::nullopt;
+  return link_of(speed, "speed of " + nic.interface->name);
+}
+
+bool may_hide_bond(const Host& host, const Nic& nic) {
+  if (nic.transport != Transport::roce || !may_span_ports(host, nic)) return false;
+  const auto is_physical_port = [&](const Interface* port) {
+    return !nic.virtual_function || !port->pci.is(nic.pci->address);
+  };
+  return nic.bond != nullptr || contains(nic.device->name, "bond") ||
+         find_where(nic.physical_interfaces, is_physical_port) == nullptr;
+}
+
+NicBandwidth link_bandwidth(const Host& host, const Nic& nic, std::optional<double> rate) {
+  if (nic.port->state.is(PortState::down)) return link_of(std::nullopt, "the link is down");
+  const VerbsPort* verbs = verbs_port(host, nic);
+  if (verbs != nullptr && !nic.software && verbs->effective_gbps.value_or(0) > 0) {
+    return link_of(*verbs->effective_gbps, "ibv_query_port_speed");
+  }
+  if (std::optional<NicBandwidth> link = link_by_interface(host, nic, rate)) return *link;
+  if (nic.software) return link_of(std::nullopt, "a software device has no rate of its own");
+  if (!rate) return link_of(std::nullopt, "its rate was not seen");
+  if (kernel_hides_xdr(host, nic)) return link_of(std::nullopt, "this kernel prints an XDR link as SDR");
+  if (kernel_hides_link_mode(host, nic))
+    return link_of(std::nullopt, "the driver does not know its link mode");
+  NicBandwidth link = link_of(rate, "port rate");
+  // Older EFA drivers report 100 Gb/s for the faster generations too.
+  const bool newer_efa =
+      nic.transport == Transport::efa && nic.pci != nullptr && nic.pci->device.value_or(0) > 0xefa1;
+  link.lower_bound = may_hide_bond(host, nic) || (newer_efa && rate == 100);
+  return link;
+}
+
+NicBandwidth bandwidth_of(const Host& host, const Nic& nic) {
+  std::optional<double> rate;
+  if (!nic.software && nic.port->rate_gbps.value_or(0) > 0) rate = *nic.port->rate_gbps;
+  NicBandwidth bandwidth = link_bandwidth(host, nic, rate);
+  if (nic.bond != nullptr && nic.bond->bond) {
+    bandwidth.members = static_cast<int>(bond_state(host, *nic.bond).live.size());
+  } else if (bandwidth.link_gbps && rate && rate != kPlaceholderGbps) {
+    bandwidth.members = static_cast<int>(std::clamp(std::round(*bandwidth.link_gbps / *rate), 1.0, 64.0));
+  }
+  // A hypervisor may invent a link's speed and width.
+  if (nic.pci != nullptr && !host.box.guest.is(true))
+    bandwidth.pcie_gbps = pcie_hops(host, *nic.pci)[0].gbps();
+  if (bandwidth.link_gbps) {
+    bandwidth.gbps = std::min(*bandwidth.link_gbps, bandwidth.pcie_gbps.value_or(*bandwidth.link_gbps));
+  }
+  return bandwidth;
+}
+
+Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& port) {
+  Nic nic;
+  nic.name = device.ports.size() > 1 ? fmt::format("{}:{}", device.name, port.number) : device.name;
+  nic.device = &device;
+  nic.port = &port;
+  nic.software = driven_by(device, "rxe") || driven_by(device, "siw");
+  if (device.pci.known() && !nic.software) nic.pci = host.pci_device(*device.pci);
+  nic.transport = transport_of(nic);
+  nic.virtual_function = nic.pci != nullptr && is_virtual_function(*nic.pci);
+  nic.active = port.state.is(PortState::active) || port.state.is(PortState::active_defer);
+  nic.usable = !device.can_open.is(false);
+  if (const std::vector<const Gid*> gids = usable_gids(host, port); !gids.empty()) nic.gid = gids.front();
+  tie_interfaces(host, nic);
+  nic.subnet = subnet_of(host, nic);
+  nic.rdma_mtu = mtu_of(host, nic);
+  if (nic.pci != nullptr && nic.pci->numa_node.known()) nic.numa_node = *nic.pci->numa_node;
+  nic.bandwidth = bandwidth_of(host, nic);
+  const std::string place = nic.software ? "" : physical_port(nic);
+  nic.identity = host.machine_id() + "/" + (place.empty() ? nic.name : place);
+  return nic;
+}
+
+}  // namespace
+
+std::vector<Nic> describe_nics(const Host& host) {
+  std::vector<Nic> nics;
+  for (const RdmaDevice& device : host.rdma.or_empty()) {
+    for (const RdmaPort& port : device.ports) nics.push_back(describe_nic(host, device, port));
+  }
+  std::stable_sort(nics.begin(), nics.end(), [](const Nic& a, const Nic& b) {
+    const std::string& first = a.device->pci.or_empty();
+    const std::string& second = b.device->pci.or_empty();
+    return first.empty() == second.empty() ? first < second : second.empty();
+  });
+  return nics;
+}
+
+int roce_mtu(int interface_mtu) {
+  int mtu = 4096;
+  while (mtu > 256 && mtu + kRoceHeaderBytes > interface_mtu) mtu /= 2;
+  return mtu;
+}
+
+std::string physical_port(const Nic& nic) {
+  std::string address = nic.device->pci.value_or("");
+  if (nic.pci != nullptr) address = nic.pci->physfn.value_or(address);
+  if (nic.software && !nic.physical_interfaces.empty())
+    address = nic.physical_interfaces[0]->pci.value_or("");
+  return address.empty() ? "" : fmt::format("{}/{}", address, nic.port->number);
+}
+
+std::string fabric_name(const Nic& nic) {
+  switch (nic.transport) {
+    case Transport::infiniband:
+      return "InfiniBand";
+    case Transport::roce:
+      if (nic.software) return "Soft-RoCE";
+      return nic.gid != nullptr && nic.gid->type.is(GidType::v1) ? "RoCE v1" : "RoCE v2";
+    case Transport::iwarp:
+      return "iWARP";
+    case Transport::efa:
+      return "EFA";
+    case Transport::unknown:
+      break;
+  }
+  return "RDMA";
+}
+
+}  // namespace railcheck::analysis

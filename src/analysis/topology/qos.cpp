@@ -1,0 +1,85 @@
+#include "analysis/topology/qos.h"
+
+namespace railcheck::analysis {
+namespace {
+
+constexpr int kDscps = 64;
+
+bool has_priority(uint32_t mask, int priority) {
+  return priority >= 0 && priority < kPriorities && ((mask >> static_cast<unsigned>(priority)) & 1U) != 0;
+}
+
+// A VF's own interface has no DCB, but its PF's settings still apply to it.
+bool hides_its_settings(const Nic& nic, const Interface& interface) {
+  return nic.virtual_function && interface.dcb.is_absent();
+}
+
+}  // namespace
+
+Trust trust_of(const Dcb& dcb) { return dcb.dscp_map.empty() ? Trust::pcp : Trust::dscp; }
+
+int priority_of(const Dcb& dcb, int tos, int service_level) {
+  if (trust_of(dcb) == Trust::pcp)
+    return static_cast<int>(static_cast<unsigned>(service_level) % kPriorities);
+  const int dscp = dscp_of(tos);
+  const DscpMapping* entry = find_where(dcb.dscp_map, [&](const DscpMapping& m) { return m.dscp == dscp; });
+  return entry != nullptr ? entry->priority : dscp / kPriorities;
+}
+
+std::vector<int> priorities_in(uint32_t mask) {
+  std::vector<int> priorities;
+  for (int priority = 0; priority < kPriorities; ++priority) {
+    if (has_priority(mask, priority)) priorities.push_back(priority);
+  }
+  return priorities;
+}
+
+QosPlacement QosChain::follow(const Marking& marking) const {
+  QosPlacement placement;
+  placement.overridden = override_tos() && !marking.devx;
+  placement.tos = marking.devx ? marking.tos : override_tos().value_or(marking.tos);
+  placement.dscp = dscp_of(placement.tos);
+  if (!dcb.known()) return placement;
+  const int priority = priority_of(*dcb, placement.tos, marking.service_level);
+  placement.priority = priority;
+  if (const auto index = static_cast<size_t>(priority); index < dcb->priority_to_class.size()) {
+    placement.traffic_class = dcb->priority_to_class[index];
+  }
+  placement.lossless = has_priority(dcb->pfc_mask, priority);
+  if (ecn.known()) {
+    placement.ecn_notification = has_priority(ecn->notification_mask, priority);
+    placement.ecn_reaction = has_priority(ecn->reaction_mask, priority);
+  }
+  return placement;
+}
+
+std::vector<int> QosChain::lossless_dscps() const {
+  std::vector<int> dscps;
+  if (!dcb.known() || trust_of(*dcb) == Trust::pcp) return dscps;
+  for (int dscp = 0; dscp < kDscps; ++dscp) {
+    if (has_priority(dcb->pfc_mask, priority_of(*dcb, tos_of(dscp), 0))) dscps.push_back(dscp);
+  }
+  return dscps;
+}
+
+std::vector<QosChain> qos_chains(const Nic& nic) {
+  std::vector<QosChain> chains;
+  for (const Interface* interface : nic.physical_interfaces) {
+    if (hides_its_settings(nic, *interface)) continue;
+    chains.push_back({interface, interface->dcb, interface->ecn, nic.port->traffic_class});
+  }
+  // A pod's interface has them once its node has lent them.
+  if (chains.empty() && nic.interface != nullptr &&
+      (nic.interface->dcb.known() || nic.interface->ecn.known())) {
+    chains.push_back({nic.interface, nic.interface->dcb, nic.interface->ecn, nic.port->traffic_class});
+  }
+  if (chains.empty()) {
+    const Gap gap = unseen("the physical port's interface is not visible from this target");
+    chains.push_back({nullptr, gap, gap, nic.port->traffic_class});
+  }
+  return chains;
+}
+
+QosChain qos_chain(const Nic& nic) { return qos_chains(nic).front(); }
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,184 @@
+#include "analysis/topology/topology.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/topology/gpus.h"
+#include "analysis/topology/nics.h"
+#include "analysis/topology/rails.h"
+#include "analysis/topology/roles.h"
+
+namespace railcheck::analysis {
+namespace {
+
+void lower_to(std::optional<double>& limit, std::optional<double> value) {
+  if (value) limit = std::min(*value, limit.value_or(*value));
+}
+
+bool hides_switches(const Topology& topology) {
+  const Host& host = *topology.host;
+  if (!host.box.guest.is(true) || host.workload.topology_file.known() || topology.gpus.empty()) return false;
+  return std::all_of(topology.gpus.begin(), topology.gpus.end(),
+                     [](const Gpu& gpu) { return gpu.pci != nullptr && outermost_switch(*gpu.pci).empty(); });
+}
+
+// Lower is nearer. Among paths of one name, the one that meets lower in the tree crosses fewer switches.
+std::pair<int, int> distance(const Topology& topology, const Gpu& gpu, const Nic& nic) {
+  const std::optional<PciPath> path = topology.path(gpu, nic);
+  const bool in_tree = path == PciPath::PXB && gpu.pci != nullptr && nic.pci != nullptr;
+  return {path ? static_cast<int>(*path) : static_cast<int>(PciPath::SYS) + 1,
+          in_tree ? -static_cast<int>(shared_bridges(*gpu.pci, *nic.pci) / 2) : 0};
+}
+
+void pair_with_rails(const Topology& topology, Gpu& gpu) {
+  std::optional<std::pair<int, int>> best;
+  for (size_t i = 0; i < topology.nics.size(); ++i) {
+    const Nic& nic = topology.nics[i];
+    if (nic.role != NicRole::rail) continue;
+    const std::pair<int, int> own = distance(topology, gpu, nic);
+    if (!best || own < *best) {
+      best = own;
+      gpu.nics.clear();
+      gpu.path = topology.path(gpu, nic);
+    }
+    if (own == best) gpu.nics.push_back(i);
+  }
+}
+
+// What a rail delivers while the rails that share its physical port or its card's PCIe link are busy too.
+std::optional<double> rail_capacity(const Topology& topology, const Nic& nic) {
+  if (!nic.active || !nic.usable) return nic.port->state.known() ? std::optional(0.0) : std::nullopt;
+  if (!nic.bandwidth.gbps) return std::nullopt;
+  double sharers = 0;
+  NameMap<double> card_ports;
+  for (const Nic* other : topology.rails()) {
+    if (other->identity == nic.identity) ++sharers;
+    if (other->active && nic.pci != nullptr && other->pci != nullptr &&
+        card_of(*other->pci) == card_of(*nic.pci)) {
+      card_ports[other->identity] = other->bandwidth.gbps.value_or(0);
+    }
+  }
+  double card_gbps = 0;
+  for (const auto& [identity, gbps] : card_ports) card_gbps += gbps;
+  const double limit = nic.bandwidth.pcie_gbps.value_or(card_gbps);
+  return *nic.bandwidth.gbps / sharers * (card_gbps > limit ? limit / card_gbps : 1);
+}
+
+// Each GPU spreads its load evenly over its best rails, and a rail serves its GPUs in proportion.
+void share_bandwidth(Topology& topology) {
+  std::map<size_t, double> load;
+  for (const Gpu& gpu : topology.gpus) {
+    for (const size_t nic : gpu.nics) load[nic] += 1.0 / static_cast<double>(gpu.nics.size());
+  }
+  for (Gpu& gpu : topology.gpus) {
+    double total = 0;
+    bool known = !gpu.nics.empty();
+    for (const size_t index : gpu.nics) {
+      const Nic& nic = topology.nics[index];
+      std::optional<double> share = rail_capacity(topology, nic);
+      known = known && share;
+      share = share.value_or(0) / static_cast<double>(gpu.nics.size()) / load[index];
+      lower_to(share, topology.pcie_gbps(nic, &gpu));
+      total += share.value_or(0);
+    }
+    if (!known) continue;
+    // Thirds and the like must add up to the round figure again.
+    gpu.rdma_gbps = std::round(total * 1e6) / 1e6;
+    lower_to(gpu.rdma_gbps, gpu_pcie_gbps(*topology.host, gpu));
+  }
+}
+
+Topology describe(const Host& host, const Policy& policy) {
+  Topology topology;
+  topology.host = &host;
+  if (host.unreachable) return topology;
+  topology.gpus = describe_gpus(host);
+  topology.nics = describe_nics(host);
+  topology.hidden_switches = hides_switches(topology);
+  assign_roles(topology, policy);
+  return topology;
+}
+
+}  // namespace
+
+std::vector<const Nic*> Topology::rails() const {
+  std::vector<const Nic*> found;
+  for (const Nic& nic : nics) {
+    if (nic.role == NicRole::rail) found.push_back(&nic);
+  }
+  return found;
+}
+
+std::optional<PciPath> Topology::path(const Gpu& gpu, const Nic& nic) const {
+  return nic.software ? std::nullopt : path_between(*host, gpu.address, nic.device->pci.or_empty());
+}
+
+std::optional<PciPath> Topology::path(const Gpu& a, const Gpu& b) const {
+  return path_between(*host, a.address, b.address);
+}
+
+std::optional<double> Topology::pcie_gbps(const Nic& nic, const Gpu* gpu) const {
+  std::optional<double> slowest = gpu != nullptr ? gpu_pcie_gbps(*host, *gpu) : std::nullopt;
+  if (nic.pci == nullptr || host->box.guest.is(true)) return slowest;
+  const bool to_gpu = gpu != nullptr && gpu->pci != nullptr;
+  for (const PcieHop& hop :
+       to_gpu ? pcie_hops_between(*host, *nic.pci, *gpu->pci) : pcie_hops(*host, *nic.pci)) {
+    const bool on_nic_side =
+        hop.device == &physical_function(*host, *nic.pci) || has(nic.pci->bridges, hop.device->address);
+    if (on_nic_side) {
+      lower_to(slowest, hop.gbps());
+    } else if (gpu != nullptr && hop.device != gpu->pci && hop.best_speed_gts && hop.width) {
+      // The links that serve only a GPU slow down with it when it idles.
+      lower_to(slowest, pcie_payload_gbps(*hop.best_speed_gts, *hop.width));
+    }
+  }
+  return slowest;
+}
+
+std::vector<Topology> survey(const std::vector<Host>& hosts, const Policy& policy) {
+  std::vector<Topology> fleet;
+  fleet.reserve(hosts.size());
+  for (const Host& host : hosts) fleet.push_back(describe(host, policy));
+  learn_roles_from_peers(fleet, policy);
+  match_rails(fleet, policy);
+  for (Topology& topology : fleet) {
+    for (Gpu& gpu : topology.gpus) pair_with_rails(topology, gpu);
+    share_bandwidth(topology);
+  }
+  return fleet;
+}
+
+Strings management_devices(const Host& host, const Policy& policy) {
+  Strings names;
+  for (const Nic& nic : describe(host, policy).nics) {
+    if (nic.role == NicRole::management) add_unique(names, nic.device->name);
+  }
+  return names;
+}
+
+TargetOutline outline(const Topology& topology) {
+  const Host& host = *topology.host;
+  const auto switch_above = [](const PciDevice* device) {
+    return device != nullptr ? outermost_switch(*device) : "";
+  };
+  TargetOutline target{host.target.name, host.target.kind, host.target.node, !host.unreachable, {}, {}};
+  for (const Gpu& gpu : topology.gpus) {
+    Strings nics;
+    for (const size_t nic : gpu.nics) nics.push_back(topology.nics[nic].name);
+    target.gpus.push_back(
+        {gpu.name, gpu.address, switch_above(gpu.pci), gpu.numa_node, gpu.rdma_gbps, gpu.group, nics});
+  }
+  for (const Nic* nic : topology.rails()) {
+    target.rails.push_back({nic->name,
+                            nic->device->pci.value_or(""),
+                            switch_above(nic->pci),
+                            nic->numa_node,
+                            nic->bandwidth.link_gbps,
+                            fabric_name(*nic),
+                            {}});
+  }
+  return target;
+}
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,377 @@
+#include "analysis/workload/advice.h"
+
+#include "analysis/workload/advice_builder.h"
+#include "analysis/workload/endpoints.h"
+#include "analysis/workload/gid_choice.h"
+#include "analysis/workload/libraries.h"
+#include "analysis/workload/lossless.h"
+#include "analysis/workload/selection.h"
+#include "analysis/workload/sm_sizing.h"
+#include "analysis/workload/usage.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+// A plan is replaced with each change to the draft, so it is held by its place in the prediction.
+using PlanSlot = LibraryPlan Prediction::*;
+
+Policy with_stacks(const Topology& topology, Policy policy) {
+  if (!policy.stacks.empty()) return policy;
+  const Prediction seen = predict(topology, policy);
+  if (seen.nccl.may_cross()) policy.stacks.push_back(Stack::nccl);
+  if (seen.ucx.may_cross()) policy.stacks.push_back(Stack::nixl);
+  if (seen.deepep.may_cross() || seen.nvshmem.may_cross()) policy.stacks.push_back(Stack::deepep);
+  if (policy.stacks.empty()) policy.stacks = {Stack::nccl, Stack::nixl, Stack::deepep};
+  return policy;
+}
+
+std::vector<const Nic*> usable_rails(const Topology& topology) {
+  std::vector<const Nic*> rails = topology.rails();
+  std::erase_if(rails, [](const Nic* rail) { return !rail->usable; });
+  return rails;
+}
+
+std::vector<const Nic*> rails_of_rank(const Topology& topology, int index) {
+  LibraryPlan all;
+  for (const Nic* rail : usable_rails(topology)) {
+    if (rail->active) all.ports.push_back({rail});
+  }
+  deal_ports(all, topology);
+  const GpuPlan* own = find_where(all.gpus, [&](const GpuPlan& gpu) { return gpu.gpu->index == index; });
+  return own != nullptr ? own->nics : std::vector<const Nic*>();
+}
+
+// A line that NCCL skipped may turn out to hold a bad value, so it takes a second look.
+void correct_settings(AdviceBuilder& builder) {
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const SettingError& error : std::vector(builder.prediction().errors)) {
+      if (error.meant) {
+        builder.set(error.meant->name, error.meant->value, error.summary);
+      } else {
+        builder.drop(error.setting.name, error.summary);
+      }
+    }
+  }
+}
+
+void allow_rdma(AdviceBuilder& builder, PlanSlot slot) {
+  const LibraryPlan& plan = builder.prediction().*slot;
+  // NCCL_NET, NCCL_NET_PLUGIN and NCCL_IB_DISABLE can each hide the next.
+  for (int pass = 0; pass < 3 && plan.obstacle == Obstacle::disabled; ++pass) {
+    builder.drop(plan.obstacle_setting->name, plan.wire_reason);
+  }
+  const bool amd = has_amd_gpus(*builder.prediction().topology);
+  if (plan.kind == LibraryKind::ucx && !ucx_allows_gpu_memory(plan.settings.value("UCX_TLS"), amd)) {
+    builder.drop("UCX_TLS", "it leaves out the transport that recognises GPU memory");
+  }
+}
+
+// Under another driver, no prefix would make IBGDA work.
+bool is_mlx5(const Nic& nic) {
+  if (nic.device->driver.known()) return provider_of(nic) == "mlx5";
+  const bool mellanox = nic.device->hca_type.or_empty().starts_with("MT") ||
+                        (nic.pci != nullptr && nic.pci->vendor.is(kVendorMellanox));
+  return contains(nic.name, "mlx5") || (mellanox && !nic.name.starts_with("mlx4"));
+}
+
+void admit_renamed_rails(AdviceBuilder& builder, const std::vector<const Nic*>& rails) {
+  const NameFilter filter = nvshmem_name_filter(builder.prediction().nvshmem);
+  std::string common = rails.front()->device->name;
+  bool skipped = false;
+  for (const Nic* rail : rails) {
+    if (!is_mlx5(*rail)) return;
+    skipped = skipped || !filter.admits(*rail);
+    while (!rail->device->name.starts_with(common)) common.pop_back();
+  }
+  if (skipped && filter.settable)
+    builder.set("NVSHMEM_HCA_PREFIX", common, "NVSHMEM skips " + filter.skipped());
+  builder.keep("NVSHMEM_HCA_PREFIX");
+}
+
+std::string device_list_of(const LibraryPlan& plan, const std::vector<const Nic*>& nics) {
+  Strings entries;
+  for (const Nic* nic : nics) {
+    const bool bare = plan.kind == LibraryKind::nccl && nic->device->ports.size() == 1;
+    entries.push_back(bare ? nic->device->name : fmt::format("{}:{}", nic->device->name, nic->port->number));
+  }
+  return (plan.kind == LibraryKind::nccl ? "=" : "") + join(entries, ",");
+}
+
+void choose_devices(AdviceBuilder& builder, PlanSlot slot, const std::string& variable,
+                    const std::vector<const Nic*>& wanted) {
+  const LibraryPlan& plan = builder.prediction().*slot;
+  if (plan.wire == Wire::plugin || wanted.front()->transport == Transport::efa) return;
+  Strings others;
+  for (const Nic* nic : verbs_ports(*builder.prediction().topology)) {
+    if (!has(wanted, nic)) others.push_back(nic->name);
+  }
+  const std::string reason =
+      others.empty() ? "the rails, by their exact names" : "keeps traffic off " + list_of(others, 4);
+  if (!others.empty() || plan.device_list) builder.set(variable, device_list_of(plan, wanted), reason);
+}
+
+void choose_nvshmem_devices(AdviceBuilder& builder, const std::vector<const Nic*>& wanted) {
+  const LibraryPlan& plan = builder.prediction().nvshmem;
+  admit_renamed_rails(builder, usable_rails(*builder.prediction().topology));
+  builder.drop("NVSHMEM_HCA_PE_MAPPING", "DeepEP's normal kernels put every GPU on its first entry");
+  choose_devices(builder, &Prediction::nvshmem, "NVSHMEM_HCA_LIST", wanted);
+  const auto shares_needlessly = [&] {
+    return plan.busy_ports().size() < std::min(plan.gpus.size(), plan.ports.size());
+  };
+  if (plan.gpus.size() > 1 && nvshmem_flag(plan.settings, "NVSHMEM_ENABLE_NIC_PE_MAPPING")) {
+    builder.drop("NVSHMEM_ENABLE_NIC_PE_MAPPING",
+                 "it deals out ports in turn, however far they are from the GPU");
+  }
+  if (shares_needlessly()) {
+    builder.note(
+        "Under DeepEP's normal kernels, GPUs that are equally near several rails all take the first. Give "
+        "each rank its own with `railcheck env --gpu N`.");
+  }
+}
+
+// The index at which every port has its best kind of GID, if there is one.
+std::optional<int> common_gid(const Host& host, const LibraryPlan& plan) {
+  std::optional<int> common;
+  for (const PortPlan& port : plan.ports) {
+    if (port.nic->transport != Transport::roce || gid_fault(host, port.nic->gid) != GidFault::none) continue;
+    if (common.value_or(port.nic->gid->index) != port.nic->gid->index) return std::nullopt;
+    common = port.nic->gid->index;
+  }
+  return common;
+}
+
+// The narrowest subnet that holds the addresses of all the ports.
+std::optional<Subnet> common_range(const LibraryPlan& plan) {
+  std::optional<Subnet> range;
+  for (const PortPlan& port : plan.ports) {
+    const std::optional<IpAddress> address =
+        port.nic->gid != nullptr ? IpAddress::parse(port.nic->gid->address) : std::nullopt;
+    if (!address || address->is_link_local()) continue;
+    if (!range) range = Subnet{*address, address->is_v4() ? 32 : 128};
+    while (range->length > 1 && !range->contains(*address)) --range->length;
+  }
+  return range ? std::optional(range->network()) : std::nullopt;
+}
+
+void choose_gid(AdviceBuilder& builder, PlanSlot slot, const std::string& prefix) {
+  const LibraryPlan& plan = builder.prediction().*slot;
+  const Host& host = *builder.prediction().topology->host;
+  const auto goes_wrong = [&] { return !ports_with_bad_gid(host, plan).empty() || trips_on_gid_holes(plan); };
+  const Strings names{prefix + "GID_INDEX", prefix + "ADDR_RANGE", prefix + "ADDR_FAMILY",
+                      prefix + "ROCE_VERSION_NUM"};
+  for (const std::string& name : names) {
+    if (goes_wrong()) builder.drop(name, "with it, the GID is not a routable one of this target's own");
+  }
+  const std::string reason = plan.name + "'s own choice of GID would not work here";
+  if (const std::optional<int> index = common_gid(host, plan); index && goes_wrong()) {
+    builder.set(prefix + "GID_INDEX", std::to_string(*index), reason);
+  }
+  if (const std::optional<Subnet> range = common_range(plan);
+      range && goes_wrong() && plan.kind != LibraryKind::ucx) {
+    if (!range->address.is_v4()) builder.set(prefix + "ADDR_FAMILY", "AF_INET6", reason);
+    if (goes_wrong())
+      builder.set(prefix + "ADDR_RANGE", range->text(), reason + ", and no one index suits every port");
+  }
+  if (goes_wrong()) builder.note(reason + ", and no one setting suits every port.");
+  for (const std::string& name : names) builder.keep(name);
+}
+
+void choose_mooncake_gid(AdviceBuilder& builder) {
+  const Host& host = *builder.prediction().topology->host;
+  const LibraryPlan plan = mooncake_plan(builder.prediction());
+  const bool goes_wrong = !ports_with_bad_gid(host, plan).empty() || may_miss_bonded_gid(plan);
+  if (const std::optional<int> index = common_gid(host, plan); index && goes_wrong && plan.may_cross()) {
+    builder.set("MC_GID_INDEX", std::to_string(*index), "Mooncake would not find a routable GID here");
+  }
+  builder.keep("MC_GID_INDEX");
+}
+
+void choose_class(AdviceBuilder& builder, PlanSlot slot) {
+  const Prediction& prediction = builder.prediction();
+  const LibraryPlan& plan = prediction.*slot;
+  std::vector<const PortPlan*> wrong = ports_off_class(prediction, plan);
+  for (const PortPlan* port : plan.busy_ports()) {
+    if (is_overruled(plan, *port)) wrong.push_back(port);
+  }
+  if (const auto wanted = wrong.empty() ? std::nullopt : wanted_class(prediction, *wrong.front()->nic)) {
+    for (const Setting& setting : class_settings(plan, *wanted))
+      builder.set(setting.name, setting.value, wanted->basis);
+  }
+  for (const PortPlan* port : plan.busy_ports()) {
+    if (!misses_class(prediction, plan, *port)) continue;
+    builder.note(fmt::format("{} will still miss the lossless class: {}.", port->nic->name,
+                             is_held_off_class(prediction, *port)
+                                 ? "the host's Global tclass overrules the variables"
+                                 : "it is set up unlike the other rails"));
+  }
+  for (const std::optional<Setting>& setting : {plan.tos_setting, plan.sl_setting}) {
+    if (setting) builder.keep(setting->name);
+  }
+}
+
+void allow_gpudirect(AdviceBuilder& builder, PlanSlot slot) {
+  const auto is_blocked = [](const GpuPlan& gpu) { return gpu.gpudirect_blocker.has_value(); };
+  // NCCL has two settings that can block it.
+  for (int pass = 0; pass < 2; ++pass) {
+    const GpuPlan* blocked = find_where((builder.prediction().*slot).gpus, is_blocked);
+    if (blocked != nullptr) builder.drop(blocked->gpudirect_blocker->name, "it turns GPUDirect RDMA off");
+  }
+}
+
+// In a guest that hides its switches, NCCL takes every NIC for too distant for GPUDirect.
+void reach_across_flat_tree(AdviceBuilder& builder) {
+  const LibraryPlan& plan = builder.prediction().nccl;
+  if (!builder.prediction().topology->hidden_switches) return;
+  std::optional<PciPath> furthest;
+  for (const GpuPlan& gpu : plan.gpus) {
+    if (gpu.gpudirect == false) furthest = std::max(furthest, gpu.path);
+  }
+  if (furthest > PciPath::PXB && plan.settings.given("NCCL_TOPO_FILE") == nullptr) {
+    builder.set("NCCL_NET_GDR_LEVEL", furthest == PciPath::SYS ? "SYS" : "PHB",
+                "the guest hides its PCIe switches; the provider's NCCL_TOPO_FILE would be better still");
+  }
+  builder.keep("NCCL_NET_GDR_LEVEL");
+}
+
+void choose_interface(AdviceBuilder& builder, const SocketChoice& endpoint, const std::string& variable,
+                      std::string_view mark) {
+  const Host& host = *builder.prediction().topology->host;
+  const SocketChoice cluster = cluster_endpoint(host);
+  const std::string why = why_unreachable(host, endpoint);
+  if ((endpoint.address.is_absent() || !why.empty()) && !cluster.interface.empty()) {
+    builder.set(variable, std::string(mark) + cluster.interface,
+                why.empty() ? "the list matched no interface" : "peers would be told to connect to " + why);
+  }
+  builder.keep(variable);
+}
+
+void choose_side_channel(AdviceBuilder& builder) {
+  const Host& host = *builder.prediction().topology->host;
+  const SocketChoice& endpoint = builder.prediction().ucx.endpoint;
+  const std::string variable(kSideChannelHost);
+  if (!why_unreachable(host, endpoint).empty() || is_strange_address(host, endpoint) ||
+      is_outside_cluster(host, endpoint)) {
+    if (const SocketChoice cluster = cluster_endpoint(host); cluster.address.known()) {
+      builder.set(variable, *cluster.address, "the address from which peers fetch NIXL's metadata");
+    } else {
+      builder.note(
+          fmt::format("Set {} to the address at which peers reach this target; none was seen.", variable));
+    }
+  }
+  builder.keep(variable);
+}
+
+void spread_over_bonds(AdviceBuilder& builder) {
+  const LibraryPlan& plan = builder.prediction().nccl;
+  int members = 1;
+  for (const PortPlan* port : plan.busy_ports()) members = std::max(members, port->nic->bandwidth.members);
+  if (plan.settings.integer("NCCL_IB_QPS_PER_CONNECTION").value_or(1) < members) {
+    builder.set("NCCL_IB_QPS_PER_CONNECTION", std::to_string(members),
+                "one queue pair uses one member of a bond");
+  }
+  if (members > 1) builder.keep("NCCL_IB_QPS_PER_CONNECTION");
+}
+
+void advise_nccl(AdviceBuilder& builder, const std::vector<const Nic*>& rails) {
+  const Prediction& prediction = builder.prediction();
+  allow_rdma(builder, &Prediction::nccl);
+  choose_devices(builder, &Prediction::nccl, "NCCL_IB_HCA", rails);
+  choose_gid(builder, &Prediction::nccl, "NCCL_IB_");
+  choose_class(builder, &Prediction::nccl);
+  allow_gpudirect(builder, &Prediction::nccl);
+  reach_across_flat_tree(builder);
+  spread_over_bonds(builder);
+  choose_interface(builder, prediction.nccl.endpoint, "NCCL_SOCKET_IFNAME", "=");
+  choose_interface(builder, gloo_endpoint(*prediction.topology->host, prediction.nccl.settings),
+                   "GLOO_SOCKET_IFNAME", "");
+}
+
+void advise_ucx(AdviceBuilder& builder, const std::vector<const Nic*>& rails) {
+  allow_rdma(builder, &Prediction::ucx);
+  choose_devices(builder, &Prediction::ucx, "UCX_NET_DEVICES", rails);
+  choose_gid(builder, &Prediction::ucx, "UCX_IB_");
+  choose_class(builder, &Prediction::ucx);
+  allow_gpudirect(builder, &Prediction::ucx);
+  if (uses_side_channel(builder.prediction())) choose_side_channel(builder);
+}
+
+void advise_nvshmem(AdviceBuilder& builder, const std::vector<const Nic*>& rails) {
+  allow_rdma(builder, &Prediction::nvshmem);
+  choose_nvshmem_devices(builder, rails);
+  choose_gid(builder, &Prediction::nvshmem, "NVSHMEM_IB_");
+  choose_class(builder, &Prediction::nvshmem);
+  allow_gpudirect(builder, &Prediction::nvshmem);
+  choose_interface(builder, builder.prediction().nvshmem.endpoint, "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "=");
+}
+
+// Until the installed build is seen, both variables are given: each kind of build ignores the other's.
+void advise_deepep(AdviceBuilder& builder) {
+  const Prediction& prediction = builder.prediction();
+  choose_class(builder, &Prediction::deepep);
+  const Result<SmSizing> sizing = size_sms(prediction);
+  if (!sizing) return;
+  const bool misreads = sizing->probe_fails() || sizing->detected.gbs != sizing->actual.gbs;
+  const Nic* rail = rail_to_probe(prediction);
+  const auto is_probed = [&](const Nic* nic) {
+    return nic->device->name == probed_device(prediction.deepep);
+  };
+  const std::vector<const Nic*> rails = prediction.topology->rails();
+  if (rail != nullptr && find_where(rails, is_probed) == nullptr &&
+      deepep_reads(prediction.deepep, kProbedDevice) != false) {
+    builder.set(std::string(kProbedDevice), rail->device->name,
+                "DeepEP would take its bandwidth from a device that is no rail");
+  }
+  if (misreads && sizing->remedy && sizing->remedy->name == kDeclaredBandwidth) {
+    builder.set(sizing->remedy->name, sizing->remedy->value,
+                fmt::format("each GPU's RDMA bandwidth in GB/s{} ({})",
+                            sizing->actual.lower_bound ? ", at least" : "", sizing->actual.source));
+  }
+  const Result<SmSizing> after = size_sms(prediction);
+  if (after && after->right && (after->too_low() || after->probe_fails())) {
+    builder.note(fmt::format("This build of DeepEP cannot be told its bandwidth: pass num_sms={}.",
+                             after->right->num_sms));
+  }
+  builder.keep(kDeclaredBandwidth);
+  builder.keep(kProbedDevice);
+}
+
+}  // namespace
+
+Result<Advice> advise(const Topology& topology, const Policy& policy, std::optional<int> gpu) {
+  const auto is_chosen = [&](const Gpu& candidate) { return candidate.index == gpu; };
+  if (gpu && find_where(topology.gpus, is_chosen) == nullptr) {
+    return fail("there is no GPU {}: {} has {}", *gpu, topology.host->target.name,
+                count_of(topology.gpus.size(), "GPU"));
+  }
+  AdviceBuilder builder(topology, with_stacks(topology, policy));
+  correct_settings(builder);
+  const std::vector<const Nic*> rails = usable_rails(topology);
+  // NCCL deals out the rails itself, and needs them all to relay through other GPUs.
+  const std::vector<const Nic*> own = gpu ? rails_of_rank(topology, *gpu) : rails;
+  if (own.empty()) {
+    builder.note("There is no RDMA rail that the workload can use; `railcheck check` says why.");
+    return builder.advice();
+  }
+  if (gpu)
+    builder.set(std::string(kRankVariable), std::to_string(*gpu),
+                "tells railcheck that these settings are one GPU's");
+
+  const Prediction& prediction = builder.prediction();
+  if (prediction.nccl.may_cross()) advise_nccl(builder, rails);
+  if (prediction.ucx.may_cross()) advise_ucx(builder, own);
+  if (prediction.nvshmem.may_cross()) advise_nvshmem(builder, own);
+  if (prediction.deepep.may_cross() && !is_legacy_deepep(prediction)) advise_deepep(builder);
+  choose_mooncake_gid(builder);
+  builder.keep("NCCL_TOPO_FILE");
+  // Some flaws show only once a library has its ports.
+  correct_settings(builder);
+  for (const LibraryPlan* plan : {&prediction.nccl, &prediction.ucx, &prediction.nvshmem}) {
+    if (plan->may_cross() && plan->obstacle != Obstacle::none) {
+      builder.note(fmt::format("{} will still not use RDMA: {}.", plan->name, plan->wire_reason));
+    }
+  }
+  return builder.advice();
+}
+
+}  // namespace railcheck::analysis

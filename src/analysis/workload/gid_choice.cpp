@@ -1,0 +1,120 @@
+#include "analysis/workload/gid_choice.h"
+
+#include "analysis/topology/gids.h"
+#include "analysis/workload/selection.h"
+#include "analysis/workload/usage.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+// An empty slot reads as all zeros, which NCCL takes for IPv6.
+bool of_family(const Gid* gid, const GidSearch& search) {
+  return (gid != nullptr && is_ipv4(*gid)) != search.ipv6;
+}
+
+bool in_range(const Gid& gid, const GidSearch& search) {
+  const std::optional<IpAddress> address = IpAddress::parse(gid.address);
+  return !search.range || (address && search.range->contains(*address));
+}
+
+bool suits(const Gid* gid, const GidSearch& search) {
+  if (gid == nullptr || is_link_local(*gid)) return false;
+  return !gid->type.known() || (gid->type.is(GidType::v1) ? 1 : 2) == search.roce_version;
+}
+
+int first_of_rank(const RdmaPort& port, int (*rank)(const Gid&)) {
+  const std::vector<Gid>& gids = port.gids.or_empty();
+  const auto best = std::min_element(gids.begin(), gids.end(),
+                                     [&](const Gid& a, const Gid& b) { return rank(a) < rank(b); });
+  return best == gids.end() ? 0 : best->index;
+}
+
+// Without an IPv4 address it settles for the first RoCE v2 entry, link-local or not.
+int mooncake_rank(const Gid& gid) {
+  if (gid.type.is(GidType::v1)) return 2;
+  return is_ipv4(gid) ? 0 : 1;
+}
+
+}  // namespace
+
+GidSearch gid_search(const Settings& settings, std::string_view prefix) {
+  const std::string stem(prefix);
+  GidSearch search;
+  search.ipv6 = settings.value(stem + "ADDR_FAMILY") == "AF_INET6";
+  search.roce_version = static_cast<int>(settings.integer(stem + "ROCE_VERSION_NUM").value_or(2));
+  const std::string_view range = settings.value(stem + "ADDR_RANGE");
+  const std::optional<Subnet> subnet = contains(range, "/") ? Subnet::parse(range) : std::nullopt;
+  if (subnet && subnet->address.is_v4() != search.ipv6) search.range = subnet;
+  return search;
+}
+
+int nccl_gid(const RdmaPort& port, const GidSearch& search) {
+  const Gid* current = gid_at(port, 0);
+  for (const Gid& candidate : port.gids.or_empty()) {
+    if (!of_family(&candidate, search) || !in_range(candidate, search)) continue;
+    if (!of_family(current, search) || (suits(&candidate, search) && !suits(current, search))) {
+      current = &candidate;
+    }
+  }
+  return current != nullptr ? current->index : 0;
+}
+
+int ucx_gid(const RdmaPort& port) { return first_of_rank(port, gid_rank); }
+
+int mooncake_gid(const RdmaPort& port) { return first_of_rank(port, mooncake_rank); }
+
+GidFault gid_fault(const Host& host, const Gid* gid) {
+  if (gid == nullptr) return GidFault::empty;
+  if (gid_owner(host, *gid) == GidOwner::other) return GidFault::foreign;
+  if (is_link_local(*gid)) return GidFault::link_local;
+  return gid->type.is(GidType::v1) ? GidFault::v1 : GidFault::none;
+}
+
+std::vector<const PortPlan*> ports_with_bad_gid(const Host& host, const LibraryPlan& plan) {
+  std::vector<const PortPlan*> ports = plan.busy_ports();
+  if (plan.gid_setting) {
+    for (const PortPlan& port : plan.ports) {
+      if (plan.device_list || port.nic->role == NicRole::rail) add_unique(ports, &port);
+    }
+  }
+  std::erase_if(ports, [&](const PortPlan* port) {
+    return port->nic->transport != Transport::roce || !port->gid_index ||
+           gid_fault(host, port->gid) == GidFault::none || gid_fault(host, port->nic->gid) != GidFault::none;
+  });
+  return ports;
+}
+
+bool trips_on_gid_holes(const LibraryPlan& plan) {
+  const auto has_hole = [](const PortPlan& port) {
+    return port.nic->transport == Transport::roce && port.gid != nullptr &&
+           gid_at(*port.nic->port, 0) == nullptr;
+  };
+  return plan.kind == LibraryKind::nccl && !plan.gid_setting && version_at_least(plan.version, "2.21") &&
+         !version_at_least(plan.version, "2.26") && find_where(plan.ports, has_hole) != nullptr;
+}
+
+LibraryPlan mooncake_plan(const Prediction& prediction) {
+  const Host& host = *prediction.topology->host;
+  LibraryPlan plan{.kind = LibraryKind::ucx, .name = "Mooncake", .settings = prediction.nvshmem.settings};
+  const WorkloadLibrary* library = host.library("mooncake");
+  const auto is_its = [](const Setting& setting) { return setting.name.starts_with("MC_"); };
+  if (find_where(plan.settings.all(), is_its) != nullptr || (library != nullptr && library->loaded)) {
+    plan.use = Use::in_use;
+  }
+  if (has_hint(host, "mooncake")) plan.use = Use::crosses;
+  for (const Nic* nic : verbs_ports(*prediction.topology)) {
+    if (nic->role == NicRole::rail) plan.ports.push_back({nic});
+  }
+  choose_gids(plan, "MC_GID_INDEX", mooncake_gid);
+  return plan;
+}
+
+bool may_miss_bonded_gid(const LibraryPlan& mooncake) {
+  const auto bonded = [](const PortPlan& port) {
+    return port.nic->bond != nullptr || contains(port.nic->name, "bond");
+  };
+  return !mooncake.gid_setting && find_where(mooncake.ports, bonded) != nullptr;
+}
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,43 @@
+#pragma once
+
+// Each library's own rules. A plan arrives with its settings, its version and its use filled in.
+
+#include <optional>
+#include <string_view>
+
+#include "analysis/topology/device_list.h"
+#include "analysis/workload/prediction.h"
+
+namespace railcheck::analysis {
+
+void plan_nccl(LibraryPlan& plan, const Topology& topology);
+// DeepEP's own queue pairs: NCCL's ports, with another traffic class.
+void plan_gin(LibraryPlan& plan, const LibraryPlan& nccl);
+// With `team_per_gpu`, as under DeepEP's normal kernels, each GPU is the only PE of its team on the node.
+void plan_nvshmem(LibraryPlan& plan, const Topology& topology, bool team_per_gpu);
+void plan_ucx(LibraryPlan& plan, const Topology& topology);
+
+// The plan's device list, read by its library's grammar.
+DeviceList parsed_device_list(const LibraryPlan& plan);
+
+// The furthest path that a value of NCCL_NET_GDR_LEVEL or NCCL_P2P_LEVEL admits. Empty for a value that NCCL
+// ignores.
+std::optional<NcclPath> nccl_level(std::string_view value);
+bool nvshmem_flag(const Settings& settings, std::string_view name);
+
+// NVSHMEM_HCA_PREFIX: what a device's name must contain or, after a ^, must not.
+struct NameFilter {
+  std::string text;      // empty where any name will do
+  bool settable = true;  // the variable came with 3.4
+  bool certain = true;
+
+  bool admits(const Nic& nic) const;
+  std::string skipped() const;  // "devices without 'mlx5' in their names"
+};
+
+NameFilter nvshmem_name_filter(const LibraryPlan& plan);
+
+// Whether a value of UCX_TLS leaves UCX the transport with which it recognises GPU memory.
+bool ucx_allows_gpu_memory(std::string_view transports, bool amd);
+
+}  // namespace railcheck::analysis

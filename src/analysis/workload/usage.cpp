@@ -1,0 +1,163 @@
+#include "analysis/workload/usage.h"
+
+#include <fmt/core.h>
+
+#include "analysis/topology/devices.h"
+#include "analysis/workload/selection.h"
+#include "analysis/workload/variable_names.h"
+#include "base/text.h"
+
+namespace railcheck::analysis {
+namespace {
+
+using Prefixes = std::initializer_list<std::string_view>;
+
+const Setting* setting_among(const Settings& settings, Prefixes prefixes) {
+  return find_where(settings.all(), [&](const Setting& setting) {
+    const auto begins = [&](std::string_view prefix) { return setting.name.starts_with(prefix); };
+    return find_where(prefixes, begins) != nullptr && !belongs_to_other_software(setting.name);
+  });
+}
+
+void raise_use(LibraryPlan& plan, Use use, std::string reason) {
+  if (use <= plan.use) return;
+  plan.use = use;
+  plan.use_reason = std::move(reason);
+}
+
+// Images set variables for every pod alike, so one that steers the network proves a need only where the
+// target was given rails, and no serving process looks content with one node.
+void weigh_settings(LibraryPlan& plan, const Topology& topology, Prefixes own, Prefixes steering) {
+  if (plan.library != nullptr && plan.library->loaded)
+    raise_use(plan, Use::local, "the process has loaded it");
+  if (const Setting* setting = setting_among(plan.settings, own)) {
+    raise_use(plan, Use::local, setting->name + " is set");
+  }
+  if (const Setting* setting = setting_among(plan.settings, steering)) {
+    const bool needed = !runs_server(*topology.host) && !topology.rails().empty();
+    raise_use(plan, needed ? Use::crosses : Use::in_use, setting->name + " is set");
+  }
+}
+
+std::string why_multi_node(const Host& host, const Settings& settings) {
+  if (has_hint(host, "multi-node")) return "the command line names several nodes";
+  if (settings.integer("LWS_GROUP_SIZE") > 1) return settings.given("LWS_GROUP_SIZE")->text();
+  return "";
+}
+
+void find_deepep_use(LibraryPlan& deepep, const Topology& topology, const std::string& multi_node) {
+  weigh_settings(deepep, topology, {"EP_"}, {"EP_RDMA_", "EP_NIC_", "EP_OVERRIDE_RDMA_", "EP_DEFAULT_RDMA_"});
+  const bool backend = deepep.settings.value("VLLM_ALL2ALL_BACKEND").starts_with("deepep");
+  if (backend || has_hint(*topology.host, "deepep")) {
+    raise_use(deepep, multi_node.empty() ? Use::in_use : Use::crosses,
+              backend ? "VLLM_ALL2ALL_BACKEND names it" : "the command line names it");
+  }
+}
+
+void find_ucx_use(LibraryPlan& ucx, const Topology& topology) {
+  const Host& host = *topology.host;
+  weigh_settings(ucx, topology, {"UCX_", "NIXL_"},
+                 {"UCX_NET_DEVICES", "UCX_TLS", "UCX_IB_GID_", "UCX_IB_TRAFFIC_", "UCX_IB_SL", "VLLM_NIXL_"});
+  // On one machine, prefill and decode may be neighbours that need no network.
+  if (has_hint(host, "nixl")) {
+    raise_use(ucx, topology.rails().empty() ? Use::in_use : Use::crosses, "the command line names NIXL");
+  }
+}
+
+void apply_stacks(LibraryPlan& plan, const Policy& policy, Stack stack) {
+  if (has(policy.stacks, stack)) {
+    plan.use = Use::crosses;
+    plan.use_reason = fmt::format("--for {}", name_of(stack));
+  } else if (!policy.stacks.empty() && plan.may_cross()) {
+    plan.use = Use::local;
+    plan.use_reason = "--for leaves it out";
+  }
+}
+
+// DeepEP's legacy buffer runs on NVSHMEM, and its current one on NCCL. A build may hold both.
+void follow_deepep(Prediction& prediction) {
+  const LibraryPlan& deepep = prediction.deepep;
+  LibraryPlan& nvshmem = prediction.nvshmem;
+  if (!deepep.may_cross()) return;
+  raise_use(prediction.nccl, deepep.use, "DeepEP uses it");
+  if (has_amd_gpus(*prediction.topology)) return;
+  const bool legacy = is_legacy_deepep(prediction);
+  if (!legacy && deepep_kernels(prediction) == DeepEpKernels::v2) return;
+  if (legacy || nvshmem.use != Use::unused) {
+    raise_use(nvshmem, deepep.use, "DeepEP uses it");
+  } else if (deepep.library == nullptr || nvshmem.library != nullptr) {
+    raise_use(nvshmem, Use::in_use, "DeepEP's legacy buffer uses it");
+  }
+  nvshmem.gpu_initiated = nvshmem.may_cross();
+}
+
+}  // namespace
+
+bool has_hint(const Host& host, std::string_view hint) { return has(host.workload.hints, hint); }
+
+bool runs_server(const Host& host) {
+  return has(Prefixes{"vllm", "sglang", "trtllm", "triton", "tgi", "lmdeploy", "atom", "lightllm"},
+             host.workload.program);
+}
+
+DeepEpKernels deepep_kernels(const Prediction& prediction) {
+  using enum DeepEpKernels;
+  const Host& host = *prediction.topology->host;
+  if (has_hint(host, "deepep-normal")) return normal;
+  if (has_hint(host, "deepep-low-latency")) return low_latency;
+  if (has_hint(host, "deepep-v2")) return v2;
+  const std::string backend(prediction.deepep.settings.value("VLLM_ALL2ALL_BACKEND"));
+  if (backend == "deepep_high_throughput") return normal;
+  if (backend == "deepep_low_latency") return low_latency;
+  return backend == "deepep_v2" ? v2 : unnamed;
+}
+
+bool is_legacy_deepep(const Prediction& prediction) {
+  const DeepEpKernels kernels = deepep_kernels(prediction);
+  if (kernels == DeepEpKernels::normal || kernels == DeepEpKernels::low_latency) return true;
+  const LibraryPlan& deepep = prediction.deepep;
+  if (deepep.library == nullptr || !deepep.library->features.known()) return false;
+  const Strings& features = *deepep.library->features;
+  return !version_at_least(deepep.version, "2") && !has(features, "revision-a") &&
+         !has(features, "revision-b");
+}
+
+bool only_watches(const Topology& topology) {
+  const Host& host = *topology.host;
+  const bool idle = !runs_server(host) && host.workload.variables.or_empty().empty();
+  const bool given_nothing = topology.gpus.empty() &&
+                             find_where(topology.nics, [](const Nic& nic) { return nic.usable; }) == nullptr;
+  return host.target.container == "railcheck" && host.target.host_network && idle && given_nothing &&
+         !pci_gpus(host).empty();
+}
+
+void find_uses(Prediction& prediction, const Policy& policy) {
+  const Topology& topology = *prediction.topology;
+  if (only_watches(topology)) return;
+  const std::string multi_node = why_multi_node(*topology.host, prediction.nccl.settings);
+
+  weigh_settings(prediction.nccl, topology, {"NCCL_", "RCCL_"},
+                 {"NCCL_IB_", "NCCL_NET", "NCCL_SOCKET_IFNAME"});
+  if (!multi_node.empty()) raise_use(prediction.nccl, Use::crosses, multi_node);
+  weigh_settings(prediction.nvshmem, topology, {"NVSHMEM_"},
+                 {"NVSHMEM_IB", "NVSHMEM_HCA_", "NVSHMEM_REMOTE_"});
+  find_ucx_use(prediction.ucx, topology);
+  find_deepep_use(prediction.deepep, topology, multi_node);
+
+  apply_stacks(prediction.nccl, policy, Stack::nccl);
+  apply_stacks(prediction.ucx, policy, Stack::nixl);
+  apply_stacks(prediction.deepep, policy, Stack::deepep);
+  if (!has(policy.stacks, Stack::deepep)) apply_stacks(prediction.nvshmem, policy, Stack::deepep);
+  follow_deepep(prediction);
+}
+
+bool uses_side_channel(const Prediction& prediction) {
+  const Host& host = *prediction.topology->host;
+  if (prediction.ucx.endpoint.setting) return true;
+  const bool nixl = has(prediction.policy->stacks, Stack::nixl) || has_hint(host, "nixl") ||
+                    prediction.ucx.settings.given("VLLM_NIXL_SIDE_CHANNEL_PORT") != nullptr;
+  const bool other_server = runs_server(host) && host.workload.program != "vllm";
+  return nixl && !other_server && !has_hint(host, "dynamo");
+}
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,108 @@
+#include "control/fabric/counter_log.h"
+
+#include <set>
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/name_ranges.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "control/fabric/participants.h"
+
+namespace railcheck::fabric {
+
+CounterLog::CounterLog(const std::vector<analysis::Topology>& fleet, const Strings& devices, Reader read,
+                       size_t threads)
+    : read_(std::move(read)), threads_(threads) {
+  std::set<std::string> taken;  // pods that share a device would each report its counters
+  std::vector<const analysis::Topology*> reached;
+  for (const analysis::Topology& topology : fleet) {
+    if (topology.host == nullptr || topology.host->unreachable) continue;
+    reached.push_back(&topology);
+    const Target& target = topology.host->target;
+    Watched watched{&target};
+    bool has_nics = false;
+    for (const analysis::Nic& nic : topology.nics) {
+      if (nic.role == NicRole::management ||
+          (devices.empty() ? nic.role == NicRole::foreign : !named_by(devices, nic)))
+        continue;
+      has_nics = true;
+      const bool is_first =
+          target.kind != TargetKind::pod || taken.insert(topology.host->machine_id() + " " + nic.name).second;
+      if (is_first) watched.totals.push_back({.nic = &nic});
+    }
+    if (!has_nics) without_nics_.push_back(target.name);
+    if (!watched.totals.empty()) watched_.push_back(std::move(watched));
+  }
+  if (!watched_.empty()) unmatched_devices_ = unmatched_globs(devices, reached);
+}
+
+std::vector<CounterChange> CounterLog::sample() {
+  std::vector<std::vector<CounterChange>> by_target(watched_.size());
+  parallel_for(watched_.size(), threads_, [&](size_t index) { by_target[index] = sample(watched_[index]); });
+  std::vector<CounterChange> changes;
+  for (std::vector<CounterChange>& more : by_target) append(changes, std::move(more));
+  return changes;
+}
+
+std::vector<CounterChange> CounterLog::sample(Watched& watched) const {
+  std::vector<const analysis::Nic*> nics;
+  nics.reserve(watched.totals.size());
+  for (const analysis::NicActivity& total : watched.totals) nics.push_back(total.nic);
+  Result<Details> details = read_(*watched.target, analysis::counter_query(nics));
+  if (!details) {
+    if (!interrupted() || watched.intervals == 0) watched.error = details.error().message;
+    if (!watched.last) watched.missed_start = watched.error;
+    return {};
+  }
+  watched.error.clear();
+  if (details->monotonic_seconds == 0)
+    details->monotonic_seconds = monotonic_seconds();  // a tree has no clock
+
+  std::vector<CounterChange> changes;
+  if (watched.last) {
+    ++watched.intervals;
+    for (analysis::NicActivity& total : watched.totals) {
+      const analysis::NicActivity interval = analysis::compare_counters(*total.nic, *watched.last, *details);
+      append(changes, analysis::counter_changes(watched.target->name, interval, false));
+      total.extend(interval);
+    }
+  }
+  watched.last = std::move(*details);
+  return changes;
+}
+
+void CounterLog::conclude(const Policy& policy, Report& report) const {
+  size_t readable = 0;
+  double seconds = 0;
+  for (const Watched& watched : watched_) {
+    const std::string& name = watched.target->name;
+    const std::string& error = watched.error.empty() ? watched.missed_start : watched.error;
+    if (!error.empty() || watched.intervals == 0) {
+      report.unverified.push_back(fmt::format("the counters of {} were not read from start to end: {}", name,
+                                              error.empty() ? "there was only one sample" : error));
+    }
+    if (watched.intervals == 0) continue;
+    append(report.findings, analysis::judge_counters(name, watched.totals, policy));
+    for (const analysis::NicActivity& total : watched.totals) {
+      append(report.counters, analysis::counter_changes(name, total, false));
+      readable += total.readable ? 1 : 0;
+      seconds = std::max(seconds, total.seconds);
+    }
+  }
+  if (!without_nics_.empty()) {
+    report.unverified.push_back("no RDMA device to watch on " + list_of(fold_names(without_nics_), 4));
+  }
+  if (!unmatched_devices_.empty()) {
+    report.unverified.push_back("no NIC matches --device " + join(unmatched_devices_, ","));
+  }
+  if (readable > 0) {
+    report.notes.push_back(fmt::format("The counters of {} over {}. They count all of a device's users.",
+                                       count_of(readable, "NIC"), format_seconds(seconds)));
+  } else if (report.unverified.empty()) {
+    report.unverified.emplace_back("no counters could be read");
+  }
+}
+
+}  // namespace railcheck::fabric

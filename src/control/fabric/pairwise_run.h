@@ -1,0 +1,77 @@
+#pragma once
+
+// One pairwise test under way: what its stages share.
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "analysis/blame/retest_planner.h"
+#include "analysis/blame/suspects.h"
+#include "control/fabric/runner.h"
+
+namespace railcheck::fabric {
+
+enum class Stage { matrix, cross_rail, all_rails };
+enum class Visit { first, retest, reference };
+
+struct LoggedTrial {
+  Trial trial;
+  Stage stage = Stage::matrix;
+  Visit visit = Visit::first;
+  Status if_bad = Status::info;  // raised once its symptom has been blamed on something
+};
+
+class PairwiseRun {
+ public:
+  PairwiseRun(const TestContext& context, std::string_view name, const PairwiseTest& test,
+              const Participants& participants);
+
+  const TestContext& context() const { return context_; }
+  const std::string& name() const { return name_; }
+  const PairwiseTest& test() const { return test_; }
+  const Participants& participants() const { return participants_; }
+  const Layout& layout() const { return participants_.layout; }
+  const Runner& runner() const { return runner_; }
+  // What a first visit to a path measures: small messages first.
+  const std::vector<Series>& series() const { return series_; }
+  std::deque<LoggedTrial>& log() { return log_; }
+
+  bool watches_counters() const { return test_.judged == Judged::rdma; }
+  analysis::Judge new_judge() const;
+  analysis::Wording wording() const { return {name_, test_.judged == Judged::tcp}; }
+  std::vector<Round> schedule(const Paths& paths, Exclusive exclusive) const;
+  std::vector<Trial> run(const std::vector<Round>& rounds, Job job);
+  // Grades a trial and keeps it for the report.
+  LoggedTrial& keep(Trial trial, const analysis::Judge& judge, Stage stage, Visit visit = Visit::first);
+
+  // Retests until every cause is confirmed or refuted, or the budget is spent; then reports the causes.
+  void confirm_causes(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage,
+                      const analysis::Wording& wording, Report& report);
+
+ private:
+  void retest(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage,
+              const analysis::Retests& retests, size_t most_rounds);
+
+  const TestContext& context_;
+  std::string name_;
+  const PairwiseTest& test_;
+  const Participants& participants_;
+  Runner runner_;
+  std::vector<Series> series_;
+  std::deque<LoggedTrial> log_;
+};
+
+// The stages after the matrix. They leave out what lies behind one of its `causes`.
+Paths cross_rail_paths(const PairwiseRun& pairwise, const PortMask& usable);
+void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
+                    Report& report);
+// The series of the all-rails stage, if the test has such a stage.
+std::optional<Series> all_rails_series(const PairwiseRun& pairwise);
+void load_all_rails(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
+                    Report& report);
+
+// What was covered and what was not, the passes, and every measurement.
+void report_pairwise(PairwiseRun& pairwise, Report& report);
+
+}  // namespace railcheck::fabric

@@ -1,0 +1,317 @@
+#include "control/fabric/participants.h"
+
+#include <fnmatch.h>
+
+#include "analysis/workload/libraries.h"
+#include "analysis/workload/prediction.h"
+#include "base/quote.h"
+#include "base/text.h"
+
+namespace railcheck::fabric {
+namespace {
+
+using analysis::Nic;
+using analysis::Topology;
+using analysis::Transport;
+
+// For each packet: preamble and gap 20, Ethernet 18, IPv4 20, UDP 8, transport 12, ICRC 4.
+constexpr int kRoceHeaderBytes = 82;
+constexpr int kIpv6ExtraBytes = 20;
+constexpr int kInfinibandHeaderBytes = 26;  // LRH 8, BTH 12, ICRC 4, VCRC 2
+
+// Gives each key the next number, and keeps a name for it.
+class Numbering {
+ public:
+  explicit Numbering(Strings& names) : names_(names) {}
+
+  size_t number(const std::string& key, std::string_view name) {
+    const auto [entry, is_new] = numbers_.try_emplace(key, names_.size());
+    if (is_new) names_.emplace_back(name);
+    return entry->second;
+  }
+  size_t number(const std::string& name) { return number(name, name); }
+
+ private:
+  Strings& names_;
+  NameMap<size_t> numbers_;
+};
+
+// Up to FDR, InfiniBand's rate is that of its signalling, before the line code.
+double line_code_share(const Nic& nic) {
+  if (nic.transport != Transport::infiniband) return 1;
+  const std::string& text = nic.port->rate_text.or_empty();
+  if (contains(text, "SDR") || contains(text, "DDR") || contains(text, "QDR")) return 0.8;
+  return contains(text, "FDR") ? 64.0 / 66 : 1;
+}
+
+analysis::Ceiling ceiling_of(const FlowEnd& end) {
+  const Nic& nic = *end.nic;
+  analysis::Ceiling ceiling{.bond_members = nic.bandwidth.members, .mtu = nic.rdma_mtu};
+  if (nic.software || !nic.bandwidth.link_gbps) return ceiling;
+  ceiling.link_gbps = *nic.bandwidth.link_gbps * line_code_share(nic);
+  ceiling.pcie_gbps = end.topology->pcie_gbps(nic, end.gpu);
+  if (!ceiling.pcie_gbps) ceiling.pcie_gbps = nic.bandwidth.pcie_gbps;
+  const bool ipv6 = end.gid != nullptr && contains(end.gid->address, ":");
+  ceiling.header_bytes = nic.transport == Transport::infiniband
+                             ? kInfinibandHeaderBytes
+                             : kRoceHeaderBytes + (ipv6 ? kIpv6ExtraBytes : 0);
+  return ceiling;
+}
+
+// The libraries pass over a rail that is down, but the test must not, unless their lists leave it out anyway.
+bool would_use(const analysis::Prediction& prediction, const Nic& nic) {
+  bool any_in_use = false;
+  for (const analysis::LibraryPlan* library : prediction.libraries()) {
+    if (!library->may_cross()) continue;
+    any_in_use = true;
+    if (!library->device_list ||
+        analysis::parsed_device_list(*library).selects(nic.device->name, nic.port->number))
+      return true;
+  }
+  return !any_in_use;
+}
+
+std::vector<const Nic*> nics_to_test(const analysis::Prediction& prediction, const TestOptions& options) {
+  const std::vector<const Nic*> used = prediction.nics();
+  std::vector<const Nic*> nics;
+  for (const Nic& nic : prediction.topology->nics) {
+    const bool broken_rail = nic.role == NicRole::rail && (!nic.active || nic.gid == nullptr || !nic.usable);
+    const bool wanted = options.devices.empty()
+                            ? has(used, &nic) || (broken_rail && would_use(prediction, nic))
+                            : nic.role != NicRole::management && named_by(options.devices, nic);
+    if (wanted) nics.push_back(&nic);
+  }
+  return nics;
+}
+
+// Through any other GPU the figure would be that of the PCIe tree, so only --memory gpu accepts one.
+const analysis::Gpu* gpu_for(const Topology& topology, const Nic& nic, MemoryChoice memory) {
+  if (memory == MemoryChoice::host) return nullptr;
+  const size_t index = static_cast<size_t>(&nic - topology.nics.data());
+  const analysis::Gpu* own =
+      find_where(topology.gpus, [&](const analysis::Gpu& gpu) { return has(gpu.nics, index); });
+  if (own != nullptr || memory == MemoryChoice::auto_ || topology.gpus.empty()) return own;
+  return &*std::min_element(topology.gpus.begin(), topology.gpus.end(), [&](const auto& a, const auto& b) {
+    return topology.path(a, nic).value_or(analysis::PciPath::SYS) <
+           topology.path(b, nic).value_or(analysis::PciPath::SYS);
+  });
+}
+
+const Interface* interface_with(const Host& host, const std::string& address) {
+  return find_where(host.network.interfaces.or_empty(), [&](const Interface& interface) {
+    return find_where(interface.addresses.or_empty(),
+                      [&](const std::string& own) { return own.starts_with(address + "/"); }) != nullptr;
+  });
+}
+
+// What NIXL advertises, else the address that the target is known by, else the one for NCCL's bootstrap.
+std::string side_channel_address(const analysis::Prediction& prediction) {
+  const Host& host = *prediction.topology->host;
+  for (const std::string& address : {prediction.side_channel().value_or(""), host.target.ip,
+                                     prediction.nccl.endpoint.address.or_empty()}) {
+    const std::optional<IpAddress> parsed = IpAddress::parse(address);
+    if (parsed && !parsed->is_unspecified() && !parsed->is_loopback()) return parsed->text();
+  }
+  return "";
+}
+
+class Enrolment {
+ public:
+  Enrolment(const TestContext& context, const PairwiseTest& test, Report& report)
+      : context_(context), test_(test), report_(report) {
+    for (const auto& [group, nodes] : context.policy.groups) {
+      for (const std::string& node : nodes) group_of_[node] = group;
+    }
+  }
+
+  Participants run() {
+    for (const Topology* topology : context_.targets) add_target(*topology);
+    participants_.layout.physical_ports = physical_names_.size();
+    const auto leave_unverified = [&](const Strings& names, std::string_view why) {
+      if (!names.empty()) report_.unverified.push_back(fmt::format("{}: {}", why, list_of(names, 4)));
+    };
+    const Strings& devices = context_.options.devices;
+    leave_unverified(without_nics_, !devices.empty() ? "no NIC matches --device " + join(devices, ",")
+                                    : test_.judged == Judged::tcp ? "no address to test TCP on"
+                                                                  : "no RDMA rail to test");
+    const Strings unmatched = unmatched_globs(devices, context_.targets);
+    if (!unmatched.empty() && unmatched != devices) {
+      report_.unverified.push_back("no NIC matches --device " + join(unmatched, ","));
+    }
+    leave_unverified(without_gpus_, "--memory gpu, but no GPU is visible");
+    leave_unverified(without_address_, "no IP address, so TCP was not tested");
+    return std::move(participants_);
+  }
+
+ private:
+  void add_target(const Topology& topology) {
+    const Target& target = topology.host->target;
+    if (test_.uses_gpu_memory && context_.options.memory == MemoryChoice::gpu && topology.gpus.empty()) {
+      return without_gpus_.push_back(target.name);
+    }
+    const analysis::Prediction prediction = analysis::predict(topology, context_.policy);
+    participants_.targets.push_back(&topology);
+    participants_.layout.targets.push_back(target.name);
+    participants_.why_rails_cross.push_back(prediction.crosses_rails);
+
+    const std::vector<const Nic*> nics = nics_to_test(prediction, context_.options);
+    for (const Nic* nic : nics) add_nic(prediction, *nic);
+    const bool side_channel =
+        test_.judged == Judged::tcp && context_.options.devices.empty() && add_side_channel(prediction, nics);
+    if (nics.empty() && !side_channel) without_nics_.push_back(target.name);
+  }
+
+  void add_nic(const analysis::Prediction& prediction, const Nic& nic) {
+    const Topology& topology = *prediction.topology;
+    const analysis::TrafficSettings workload = prediction.traffic(nic);
+    const std::optional<int> gid_index =
+        context_.options.gid_index ? context_.options.gid_index : workload.gid_index;
+    FlowEnd end{.topology = &topology,
+                .nic = &nic,
+                .gid = nic.gid,
+                .tos = context_.options.tos.value_or(workload.tos),
+                .sl = workload.sl,
+                .pkey_index = prediction.pkey_index(nic)};
+    if (gid_index)
+      end.gid =
+          find_where(nic.port->gids.or_empty(), [&](const Gid& gid) { return gid.index == *gid_index; });
+    if (test_.uses_gpu_memory) end.gpu = gpu_for(topology, nic, context_.options.memory);
+    if (nic.interface != nullptr) end.interface = nic.interface->name;
+    if (nic.subnet) end.address = nic.subnet->address.text();
+    if (!can_try(end, gid_index)) return;
+
+    const bool tcp = test_.judged == Judged::tcp;
+    analysis::Port port{.device = tcp ? end.interface : nic.name,
+                        .software = nic.software,
+                        .gpu_memory = end.gpu != nullptr,
+                        .ceiling = ceiling_of(end)};
+    const std::string own = topology.host->machine_id() + " " + nic.name;
+    add_port(std::move(end), std::move(port), nic.identity.empty() ? own : nic.identity,
+             nic.rail.empty() ? nic.name : nic.rail);
+  }
+
+  bool add_side_channel(const analysis::Prediction& prediction, const std::vector<const Nic*>& nics) {
+    const Host& host = *prediction.topology->host;
+    FlowEnd end{.topology = prediction.topology, .address = side_channel_address(prediction)};
+    const auto is_same = [&](const Nic* nic) {
+      return nic->subnet && nic->subnet->address.text() == end.address;
+    };
+    if (end.address.empty() || find_where(nics, is_same) != nullptr) return false;
+    if (const Interface* interface = interface_with(host, end.address)) end.interface = interface->name;
+    analysis::Port port{.device = end.interface.empty() ? end.address : end.interface, .side_channel = true};
+    add_port(std::move(end), std::move(port), host.machine_id() + " side channel", std::string(kSideChannel));
+    return true;
+  }
+
+  void add_port(FlowEnd end, analysis::Port port, const std::string& identity, const std::string& rail) {
+    const Host& host = *end.topology->host;
+    const Target& target = host.target;
+    port.target = participants_.targets.size() - 1;
+    port.node =
+        nodes_.number(host.machine_id(),
+                      target.kind == TargetKind::pod && !target.node.empty() ? target.node : target.name);
+    port.physical = physical_.number(identity, "");
+    port.rail = rails_.number(rail);
+    port.role = target.role;
+    for (const std::string* group : {lookup(target.node_labels, context_.policy.group_label),
+                                     lookup(group_of_, target.name), lookup(group_of_, target.node)}) {
+      if (group != nullptr) port.group = groups_.number(*group);
+    }
+    participants_.layout.ports.push_back(std::move(port));
+    participants_.ends.push_back(std::move(end));
+  }
+
+  bool can_try(const FlowEnd& end, std::optional<int> gid_index) {
+    const Nic& nic = *end.nic;
+    const std::string name = end.topology->host->target.name + " " + nic.name;
+    if (!nic.active && nic.port->state.known()) {
+      return refuse(end, fmt::format("is {}", name_of(*nic.port->state)),
+                    "check its cable and its switch port", "state");
+    }
+    if (test_.judged == Judged::tcp) {
+      if (end.address.empty()) without_address_.push_back(name);
+      return !end.address.empty();
+    }
+    if (!nic.usable)
+      return refuse(end, "cannot be opened", "give the target its device under /dev/infiniband", "");
+    if (end.gid != nullptr) return true;
+    const bool serves_pods = nic.pci != nullptr && nic.pci->sriov_numvfs.value_or(0) > 0 && !gid_index;
+    if (nic.port->gids.hidden() || serves_pods) {
+      const std::string_view why =
+          serves_pods ? "only its VFs have addresses; test the pods" : "its GID table cannot be read";
+      report_.unverified.push_back(fmt::format("{} was not tested: {}", name, why));
+      return false;
+    }
+    if (!gid_index)
+      return refuse(end, "has no usable GID", "give its interface an IP address in this network namespace",
+                    "");
+    return refuse(end, fmt::format("has no GID at index {}", *gid_index),
+                  "leave the index unset, or take one from `railcheck show gids`",
+                  fmt::format("gids/{}", *gid_index));
+  }
+
+  bool refuse(const FlowEnd& end, std::string_view what, std::string fix, std::string_view file) {
+    const Nic& nic = *end.nic;
+    const std::string& target = end.topology->host->target.name;
+    const std::string summary =
+        fmt::format("{} {}{}", nic.name, what, nic.rail.empty() ? "" : " (" + nic.rail + ")");
+    const auto is_same = [&](const Finding& other) {
+      return other.target == target && other.summary == summary;
+    };
+    if (find_where(report_.findings, is_same) != nullptr) return false;  // an earlier test said so
+
+    Finding finding{.check = "test.setup",
+                    .status = Status::fail,
+                    .target = target,
+                    .subject = nic.name,
+                    .summary = summary,
+                    .consequence = "It cannot carry traffic, and was left out of the test.",
+                    .fix = std::move(fix)};
+    if (!file.empty()) {
+      finding.reproduce = "cat " + shell_quote(fmt::format("/sys/class/infiniband/{}/ports/{}/{}",
+                                                           nic.device->name, nic.port->number, file));
+    }
+    report_.findings.push_back(std::move(finding));
+    report_.suspects.push_back({.target = target, .subject = nic.name, .summary = target + " " + summary});
+    return false;
+  }
+
+  const TestContext& context_;
+  const PairwiseTest& test_;
+  Report& report_;
+  Participants participants_;
+  Strings physical_names_;
+  Numbering physical_{physical_names_};
+  Numbering nodes_{participants_.layout.nodes};
+  Numbering rails_{participants_.layout.rails};
+  Numbering groups_{participants_.layout.groups};
+  NameMap<std::string> group_of_;
+  Strings without_nics_;
+  Strings without_gpus_;
+  Strings without_address_;
+};
+
+}  // namespace
+
+bool named_by(const Strings& globs, const Nic& nic) {
+  return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+    const auto matches = [&](const std::string& name) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; };
+    return matches(nic.name) || matches(nic.device->name) ||
+           (nic.interface != nullptr && matches(nic.interface->name));
+  });
+}
+
+Strings unmatched_globs(Strings globs, const std::vector<const Topology*>& targets) {
+  for (const Topology* topology : targets) {
+    for (const Nic& nic : topology->nics) {
+      std::erase_if(globs, [&](const std::string& glob) { return named_by({glob}, nic); });
+    }
+  }
+  return globs;
+}
+
+Participants choose_participants(const TestContext& context, const PairwiseTest& test, Report& report) {
+  return Enrolment(context, test, report).run();
+}
+
+}  // namespace railcheck::fabric

@@ -1,0 +1,20 @@
+#pragma once
+
+// The tests that drive other people's programs.
+
+#include "control/fabric/probe.h"
+
+namespace railcheck::fabric {
+
+PairwiseTest perftest_test();
+Result<> prepare_perftest(const TestContext& context, Report& report);
+
+PairwiseTest iperf3_test();
+Result<> prepare_iperf3(const TestContext& context, Report& report);
+
+PairwiseTest nixlbench_test();
+Result<> prepare_nixlbench(const TestContext& context, Report& report);
+
+void run_nccl_tests(const TestContext& context, Report& report);
+
+}  // namespace railcheck::fabric

@@ -1,0 +1,150 @@
+#include "control/fleet/pods.h"
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace railcheck::fleet {
+namespace {
+
+bool mentions_any(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::any_of(words.begin(), words.end(), [&](std::string_view word) { return contains(text, word); });
+}
+
+JsonView element_with_name(JsonView array, std::string_view name) {
+  for (const JsonView element : array.elements()) {
+    if (element["name"].string() == name) return element;
+  }
+  return {};
+}
+
+// The signs of a serving container, each outweighing all those after it.
+int serving_score(JsonView container, JsonView pod) {
+  const std::string name = container["name"].text();
+  const std::string resources = container["resources"].dump();
+  const std::string command = container["command"].dump() + container["args"].dump();
+  const std::initializer_list<bool> signs{
+      mentions_any(resources, {"/gpu", "/mig-", "\"claims\""}),
+      mentions_any(resources, {"rdma", "roce", "/efa", "/ib"}),
+      !mentions_any(name, {"proxy", "sidecar", "envoy", "exporter", "router", "fluent", "logger", "metrics"}),
+      mentions_any(command + container["image"].text() + name, {"vllm", "sglang", "trtllm"}),
+      pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].string() == name,
+      mentions_any(name, {"main", "server", "model", "worker", "engine"})};
+  int score = 0;
+  for (const bool sign : signs) score = (2 * score) + (sign ? 1 : 0);
+  return score;
+}
+
+JsonView serving_container(JsonView pod) {
+  JsonView best;
+  for (const JsonView container : pod["spec"]["containers"].elements()) {
+    if (best.is_null() || serving_score(container, pod) > serving_score(best, pod)) best = container;
+  }
+  return best;
+}
+
+Strings empty_dir_mounts(JsonView container, JsonView pod) {
+  Strings folders;
+  for (const JsonView mount : container["volumeMounts"].elements()) {
+    const JsonView volume = element_with_name(pod["spec"]["volumes"], mount["name"].text());
+    if (volume["emptyDir"].is_object() && mount["readOnly"].boolean() != true) {
+      folders.push_back(mount["mountPath"].text());
+    }
+  }
+  return folders;
+}
+
+std::string reason_and_message(JsonView state) {
+  const std::string message = state["message"].text();
+  return state["reason"].text() + (message.empty() ? "" : fmt::format(": {}", last_line(message)));
+}
+
+// Readiness plays no part: a pod is checked precisely while its model is not up yet.
+std::optional<std::string> why_not_running(JsonView pod, const std::string& container) {
+  if (!pod["metadata"]["deletionTimestamp"].is_null()) return "the pod is being deleted";
+  const JsonView status = pod["status"];
+  for (const std::string_view list :
+       {"containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"}) {
+    const JsonView state = element_with_name(status[list], container)["state"];
+    if (state["running"].is_object()) return std::nullopt;
+    if (state["waiting"].is_object()) {
+      return fmt::format("container {} is not running ({})", container, reason_and_message(state["waiting"]));
+    }
+    if (state["terminated"].is_object()) {
+      return fmt::format("container {} is not running (it ended with {})", container,
+                         state["terminated"]["reason"].text());
+    }
+  }
+  std::string why = fmt::format("the pod is not running ({}", status["phase"].string().value_or("no status"));
+  for (const JsonView condition : status["conditions"].elements()) {
+    if (condition["type"].string() == "PodScheduled" && condition["status"].string() == "False") {
+      why += ", " + reason_and_message(condition);
+    }
+  }
+  return why + ")";
+}
+
+Candidate pod_candidate(JsonView pod, const std::string& wanted) {
+  const JsonView spec = pod["spec"];
+  JsonView container = wanted.empty() ? serving_container(pod) : JsonView();
+  for (const std::string_view list : {"containers", "initContainers", "ephemeralContainers"}) {
+    if (container.is_null()) container = element_with_name(spec[list], wanted);
+  }
+  Candidate candidate{.target = {.name = pod["metadata"]["name"].text(),
+                                 .kind = TargetKind::pod,
+                                 .node = spec["nodeName"].text(),
+                                 .address = pod["metadata"]["name"].text(),
+                                 .ip = pod["status"]["podIP"].text(),
+                                 .kube_namespace = pod["metadata"]["namespace"].text(),
+                                 .container = container["name"].text(),
+                                 .node_ip = pod["status"]["hostIP"].text(),
+                                 .role = pod["metadata"]["labels"]["llm-d.ai/role"].text(),
+                                 .host_network = spec["hostNetwork"].boolean().value_or(false)},
+                      .writable_folders = empty_dir_mounts(container, pod)};
+  candidate.unreachable = container.is_null() ? fmt::format("the pod has no container '{}'", wanted)
+                                              : why_not_running(pod, candidate.target.container);
+  return candidate;
+}
+
+}  // namespace
+
+Result<std::vector<Candidate>> parse_pods(std::string_view json, const std::string& container) {
+  std::vector<Candidate> pods;
+  const auto add_pod = [&](JsonView pod) -> Result<> {
+    pods.push_back(pod_candidate(pod, container));
+    return {};
+  };
+  const JsonDocument document =
+      TRY(with_context("kubectl's answer", JsonDocument::parse(json, "items", add_pod)));
+  if (document.root()["kind"].string() == "Pod") TRY(add_pod(document.root()));
+  return pods;
+}
+
+Result<bool> ephemeral_container_runs(std::string_view pod_json, const std::string& name) {
+  const JsonDocument pod = TRY(JsonDocument::parse(pod_json));
+  const JsonView state = element_with_name(pod.root()["status"]["ephemeralContainerStatuses"], name)["state"];
+  if (state["terminated"].is_object()) return fail("{}", reason_and_message(state["terminated"]));
+  if (mentions_any(state["waiting"]["reason"].text(), {"Err", "BackOff", "Invalid"})) {
+    return fail("{}", reason_and_message(state["waiting"]));
+  }
+  return state["running"].is_object();
+}
+
+NameMap<NameMap<std::string>> parse_node_labels(std::string_view table, const std::string& group_label) {
+  NameMap<NameMap<std::string>> nodes;
+  for (const std::string_view line : split_lines(table)) {
+    const std::vector<std::string_view> columns = split_words(line);
+    if (columns.size() < 2) continue;
+    for (const std::string_view label : split(columns.back(), ',')) {
+      const size_t equals = label.find('=');
+      const std::string_view key = label.substr(0, equals);
+      const bool wanted =
+          key == group_label || mentions_any(key, {"topology", "rack", "leaf", "spine", "clique"});
+      if (wanted && equals != std::string_view::npos) {
+        nodes[std::string(columns.front())][std::string(key)] = label.substr(equals + 1);
+      }
+    }
+  }
+  return nodes;
+}
+
+}  // namespace railcheck::fleet

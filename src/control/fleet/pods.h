@@ -1,0 +1,22 @@
+#pragma once
+
+// Reads kubectl's JSON. Pure.
+
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "control/fleet/candidate.h"
+
+namespace railcheck::fleet {
+
+// A Pod or a List of them. With `container` empty, each pod's serving container is chosen.
+Result<std::vector<Candidate>> parse_pods(std::string_view json, const std::string& container);
+
+// Whether an ephemeral container runs yet; an error if it never will.
+Result<bool> ephemeral_container_runs(std::string_view pod_json, const std::string& name);
+
+// From `kubectl get nodes --show-labels --no-headers`: by node, the labels that place it in the network.
+NameMap<NameMap<std::string>> parse_node_labels(std::string_view table, const std::string& group_label);
+
+}  // namespace railcheck::fleet

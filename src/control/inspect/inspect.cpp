@@ -1,0 +1,135 @@
+#include "control/inspect/inspect.h"
+
+#include "analysis/topology/topology.h"
+#include "base/parallel.h"
+#include "protocol/inspection.h"
+
+namespace railcheck::control {
+namespace {
+
+fleet::Worker file_worker() { return {.name = "files", .as_workload = false}; }
+
+std::string root_of(const Target& target) { return target.kind == TargetKind::root ? target.address : "/"; }
+
+// A step that hangs or crashes costs only its own facts, but the target is no longer verified.
+Gap cut_short(Host& host, const Error& error) {
+  add_unique(host.cut_short, error.message);
+  return failed(error.message);
+}
+
+// The second request opens the devices. The library complains only once, so both replies' warnings count.
+Result<VerbsProbe> open_devices(fleet::Agent& agent, const fleet::Worker& worker, VerbsProbe loaded,
+                                Strings leave_alone, double seconds) {
+  if (!loaded.verbs.known()) return loaded;
+  VerbsProbe probe = TRY(agent.call(worker, protocol::ProbeVerbs{true, std::move(leave_alone)}, seconds));
+  for (const std::string& warning : loaded.verbs->warnings) {
+    if (probe.verbs.known()) add_unique(probe.verbs->warnings, warning);
+  }
+  return probe;
+}
+
+void add_roce_gids(fleet::Agent& agent, Host& host, const std::vector<GidQuery>& known, double seconds) {
+  if (!host.rdma.known()) return;
+  protocol::ReadGids request;
+  std::vector<RdmaPort*> ports;
+  for (RdmaDevice& device : *host.rdma) {
+    for (RdmaPort& port : device.ports) {
+      if (!port.link_layer.is(LinkLayer::ethernet)) continue;
+      const PortRef name{device.name, port.number};
+      const GidQuery* told = find_where(known, [&](const GidQuery& each) { return each.port == name; });
+      request.ports.push_back(told != nullptr ? *told : GidQuery{name});
+      ports.push_back(&port);
+    }
+  }
+  if (ports.empty()) return;
+  Result<protocol::ReadGids::Reply> tables = agent.call(file_worker(), request, seconds);
+  if (tables) tables->resize(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i)
+    ports[i]->gids = tables ? std::move(tables->at(i)) : cut_short(host, tables.error());
+}
+
+Result<Host> take_inventory(fleet::Agent& agent, const Target& target, const Policy& policy, double seconds) {
+  const protocol::ReadHost read{.root = root_of(target)};
+  if (target.kind == TargetKind::root) {
+    Host host = TRY(agent.call(file_worker(), read, seconds));
+    host.nvml = unseen("a tree has no NVML");
+    host.verbs = unseen("a tree has no libibverbs");
+    return host;
+  }
+  const fleet::Worker nvml_worker{.name = "nvml"};
+  const fleet::Worker verbs_worker{.name = "verbs"};
+  const auto files = agent.start(file_worker(), read, seconds);
+  const auto nvml = agent.start(nvml_worker, protocol::ProbeNvml{}, seconds);
+  // Only the files tell which devices may be opened, but the library can load meanwhile.
+  const auto verbs = agent.start(verbs_worker, protocol::ProbeVerbs{.open_devices = false}, seconds);
+  Host host = TRY(agent.finish(files));
+  const Result<VerbsProbe> probe = agent.finish(verbs).and_then([&](VerbsProbe loaded) {
+    return open_devices(agent, verbs_worker, std::move(loaded), analysis::management_devices(host, policy),
+                        seconds);
+  });
+  host.verbs = probe ? probe->verbs : cut_short(host, probe.error());
+  add_roce_gids(agent, host, probe.value_or(VerbsProbe{}).gid_tables, seconds);
+  Result<Fact<Nvml>> gpus = agent.finish(nvml);
+  host.nvml = gpus ? *std::move(gpus) : cut_short(host, gpus.error());
+  agent.stop(nvml_worker);
+  agent.stop(verbs_worker);
+  return host;
+}
+
+// What was asked for, each item saying why it has no answer.
+Details unanswered(const DetailQuery& query, const Gap& gap) {
+  Details details;
+  for (const PortRef& port : query.ports) details.ports.push_back({port, gap, gap});
+  for (const std::string& interface : query.interfaces) details.interfaces.push_back({interface, gap});
+  for (const RouteQuery& route : query.routes) details.routes.push_back({route, gap});
+  return details;
+}
+
+void add_details(fleet::Agent& agent, Host& host, const DetailQuery& query, double seconds) {
+  if (query.ports.empty() && query.interfaces.empty() && query.routes.empty()) return;
+  Result<Details> details =
+      agent.call(file_worker(), protocol::ReadDetails{root_of(host.target), query}, seconds);
+  host.details = details ? *std::move(details) : unanswered(query, cut_short(host, details.error()));
+}
+
+std::vector<Host> inspect_cohort(fleet::Fleet& fleet, const std::vector<Target>& targets,
+                                 const Policy& policy, double seconds) {
+  std::vector<Host> hosts(targets.size());
+  std::vector<std::shared_ptr<fleet::Agent>> agents(targets.size());
+  parallel_for(targets.size(), targets.size(), [&](size_t i) {
+    Result<Host> host = fleet.connect(targets[i]).and_then([&](const std::shared_ptr<fleet::Agent>& agent) {
+      agents[i] = agent;
+      return take_inventory(*agent, targets[i], policy, seconds);
+    });
+    hosts[i] = host ? *std::move(host) : Host{.unreachable = host.error().message};
+    hosts[i].target = targets[i];
+    if (targets[i].node.empty() && targets[i].kind != TargetKind::root) {
+      hosts[i].target.node = hosts[i].box.hostname.value_or("");
+    }
+  });
+  const std::vector<DetailQuery> queries = analysis::detail_queries(analysis::survey(hosts, policy));
+  parallel_for(targets.size(), targets.size(), [&](size_t i) {
+    if (hosts[i].unreachable) return;
+    add_details(*agents[i], hosts[i], queries[i], seconds);
+    agents[i]->stop(file_worker());
+  });
+  return hosts;
+}
+
+}  // namespace
+
+std::vector<Host> inspect(fleet::Fleet& fleet, const std::vector<fleet::Candidate>& candidates,
+                          const Policy& policy, double timeout_seconds) {
+  // A cohort's streams stay open for both steps, and its members are each other's peers in route look-ups.
+  std::vector<Host> hosts;
+  std::vector<Target> cohort;
+  for (const fleet::Candidate& candidate : candidates) {
+    cohort.push_back(candidate.target);
+    if (cohort.size() == fleet.capacity() || &candidate == &candidates.back()) {
+      append(hosts, inspect_cohort(fleet, std::exchange(cohort, {}), policy, timeout_seconds));
+    }
+  }
+  return hosts;
+}
+
+}  // namespace railcheck::control

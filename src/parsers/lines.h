@@ -1,0 +1,74 @@
+#pragma once
+
+// Other programs' output as people paste it: in any encoding, coloured, and behind launchers' prefixes.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+
+namespace railcheck::parsers {
+
+inline constexpr size_t kMaxLineBytes = 1 * kMiB;
+// What one input may add to a list, such as its runs or a run's rows.
+inline constexpr size_t kMaxRuns = 256;
+inline constexpr size_t kMaxRows = 4096;
+
+// Cuts a stream of UTF-8 or UTF-16 into lines, holding no more than one. The rest of an overlong line is
+// dropped.
+class LineSplitter {
+ public:
+  using Sink = std::function<void(std::string_view)>;
+
+  explicit LineSplitter(Sink sink) : sink_(std::move(sink)) {}
+
+  void feed(std::string_view bytes);
+  void finish();
+  size_t overlong_lines() const { return overlong_lines_; }
+
+ private:
+  void decode(bool last);
+  void split(std::string_view text);
+
+  Sink sink_;
+  std::string undecoded_;
+  std::optional<std::string> utf16_mark_;  // empty for UTF-8; unset until enough has arrived to tell
+  std::string line_;
+  bool after_cr_ = false;
+  bool overlong_ = false;
+  size_t overlong_lines_ = 0;
+};
+
+// Without colour codes, surrounding space, or the time stamps and rank tags that launchers put in front.
+std::string clean_line(std::string_view line);
+
+// Feeds a whole text to a reader of clean lines.
+template <typename Reader>
+auto read_text(std::string_view text) {
+  Reader reader;
+  LineSplitter splitter([&](std::string_view line) { reader.feed(clean_line(line)); });
+  splitter.feed(text);
+  splitter.finish();
+  return reader.take();
+}
+
+// What follows the first `marker`, trimmed.
+std::optional<std::string_view> text_after(std::string_view line, std::string_view marker);
+// The word or the number that follows it, past any colon, equals sign or quote.
+std::string_view word_after(std::string_view line, std::string_view marker);
+std::optional<double> number_after(std::string_view line, std::string_view marker);
+// Empty for what no benchmark measures: a negative number, or an absurdly large one.
+std::optional<double> as_figure(std::optional<double> number);
+// The longest run of words that are figures: a table's row, whatever surrounds it.
+std::vector<double> numbers_in(std::string_view line);
+// A count from a table, kept in range whatever the text said.
+uint64_t to_count(double number);
+int to_index(double number);
+bool contains_any(std::string_view line, std::initializer_list<std::string_view> parts);
+// Short enough to quote, with runs of space closed up.
+std::string excerpt(std::string_view line);
+
+}  // namespace railcheck::parsers

@@ -1,0 +1,151 @@
+#include "parsers/nccl_tests.h"
+
+#include <cmath>
+
+#include "base/text.h"
+#include "parsers/lines.h"
+
+namespace railcheck::parsers {
+namespace {
+
+bool is_element_type(std::string_view word) {
+  return word == "half" || word == "float" || word == "double" || word == "bfloat16" ||
+         word.starts_with("int") || word.starts_with("uint") || word.starts_with("f8") ||
+         word.starts_with("fp8");
+}
+
+std::string collective_of_program(std::string_view program) {
+  const std::string name = replace_all(replace_all(program, "_perf", ""), "_", "-");
+  if (name == "alltoall") return "all-to-all";
+  return name == "sendrecv" ? "send-recv" : name;
+}
+
+// Only an all-reduce has a bus bandwidth above its algorithm bandwidth.
+bool is_all_reduce(const NcclTestsRow& row) {
+  return row.algbw_gbs > 1 && row.busbw_gbs > 1.2 * row.algbw_gbs;
+}
+
+}  // namespace
+
+const NcclTestsRow* NcclTestsRun::largest() const {
+  const auto by_size = [](const NcclTestsRow& a, const NcclTestsRow& b) { return a.bytes < b.bytes; };
+  return rows.empty() ? nullptr : &*std::max_element(rows.begin(), rows.end(), by_size);
+}
+
+uint64_t NcclTestsRun::wrong_values() const {
+  uint64_t total = 0;
+  for (const NcclTestsRow& row : rows) total += row.wrong.value_or(0);
+  return total;
+}
+
+NcclTestsRun& NcclTestsReader::open_run() {
+  if (runs_.empty() || runs_.back().average_busbw_gbs) runs_.emplace_back();
+  return runs_.back();
+}
+
+void NcclTestsReader::begin_run() {
+  const NcclTestsRun& last = open_run();
+  if (last.ranks > 0 || !last.rows.empty() || !last.error.empty()) runs_.emplace_back();
+}
+
+bool NcclTestsReader::feed(std::string_view line) {
+  if (runs_.size() > kMaxRuns) return false;
+  if (contains_any(line, {"Test NCCL failure", "Test CUDA failure", "Test HIP failure", "Test timeout (",
+                          "Invalid number of GPUs"})) {
+    NcclTestsRun& run = open_run();
+    const size_t start = std::min(line.find("Test "), line.find("Invalid "));
+    if (run.error.empty()) {
+      run.error = excerpt(line.substr(start));
+      const std::vector<std::string_view> before = split_words(line.substr(0, start));
+      if (!before.empty()) run.error_host = before.back().substr(0, before.back().find(':'));
+    }
+    return true;
+  }
+  if (!contains(line, "#")) {
+    read_row(line);
+  } else if (contains(line, "Collective test starting:")) {
+    begin_run();
+    runs_.back().collective = collective_of_program(word_after(line, "starting:"));
+  } else if (contains(line, "nThread ") && contains(line, "minBytes")) {
+    begin_run();
+  } else if (contains(line, "Rank ") && contains(line, "Pid ") && contains(line, " on ")) {
+    read_rank(line);
+  } else if (const size_t first = line.find("algbw"); first != std::string_view::npos) {
+    open_run();
+    counts_wrong_ = contains(line, "#wrong");
+    const size_t second = line.find("algbw", first + 1);
+    half_width_ = std::max<size_t>(4, split_words(line.substr(first, second - first)).size());
+  } else if (contains(line, "Out of bounds values")) {
+    open_run().out_of_bounds = contains(line, "FAILED") || number_after(line, "values").value_or(0) > 0;
+  } else if (const std::optional<double> average = number_after(line, "Avg bus bandwidth")) {
+    open_run().average_busbw_gbs = average;
+  }
+  return false;
+}
+
+// #  Rank  0 Group  0 Pid   3351 on worker-0 device  0 [0000:97:00] NVIDIA B200
+void NcclTestsReader::read_rank(std::string_view line) {
+  NcclTestsRun& run = open_run();
+  ++run.ranks;
+  if (run.hosts.size() < kMaxRows) add_unique(run.hosts, word_after(line, " on "));
+  const std::string_view device = text_after(line, " device ").value_or("");
+  if (run.gpu.empty()) run.gpu = excerpt(text_after(device, "]").value_or(""));
+}
+
+// size count type [redop] [root], then time algbw busbw errors, twice. The header cannot be trusted for the
+// optional columns, so the row is read from its type onwards.
+void NcclTestsReader::read_row(std::string_view line) {
+  if (!contains_any(line, {"float", "double", "half", "int", "f8", "fp8"})) return;
+  const std::vector<std::string_view> words = split_words(line);
+  const auto type =
+      static_cast<size_t>(std::find_if(words.begin(), words.end(), is_element_type) - words.begin());
+  if (type < 2 || type == words.size()) return;
+  const std::optional<uint64_t> bytes = parse_uint(words[type - 2]);
+  if (!bytes || !parse_uint(words[type - 1])) return;
+
+  size_t first = type + 1;
+  if (first < words.size() && !parse_double(words[first])) ++first;  // the reduction
+  size_t end = first;
+  while (end < words.size() && (words[end] == "N/A" || parse_double(words[end]))) ++end;
+  // The root is a whole number. So is a time, but only when it is too wide for a decimal.
+  constexpr int64_t kShortestWholeTime = 10000;
+  if (first < end && parse_int(words[first]).value_or(kShortestWholeTime) < kShortestWholeTime) ++first;
+  if (end - first < 2 * half_width_) return;
+  const auto number = [&](size_t column) { return as_figure(parse_double(words[first + column])); };
+  if (!number(0) || !number(1) || !number(2) || !number(half_width_ + 2)) return;
+
+  NcclTestsRow row{*bytes, *number(0), *number(1), *number(2), *number(half_width_ + 2)};
+  if (counts_wrong_ && number(3)) {
+    row.wrong = to_count(std::floor(*number(3))) + to_count(number(half_width_ + 3).value_or(0));
+  }
+  NcclTestsRun& run = open_run();
+  run.fields = static_cast<int>(end - (type - 2));
+  if (run.collective.empty() && is_all_reduce(row)) run.collective = "all-reduce";
+  if (run.rows.size() < kMaxRows) run.rows.push_back(row);
+}
+
+std::string nccl_tests_program(std::string_view collective) {
+  if (collective == "all-to-all") return "alltoall_perf";
+  return collective == "send-recv" ? "sendrecv_perf" : replace_all(collective, "-", "_") + "_perf";
+}
+
+Strings nccl_tests_arguments(const NcclTestsCommand& command) {
+  // The default number of warm-up rounds differs between releases, so it is always given.
+  return {nccl_tests_program(command.collective),
+          "-b",
+          std::to_string(command.first_bytes),
+          "-e",
+          std::to_string(command.last_bytes),
+          "-f",
+          "2",
+          "-g",
+          std::to_string(command.gpus),
+          "-w",
+          "5",
+          "-n",
+          "20",
+          "-c",
+          "1"};
+}
+
+}  // namespace railcheck::parsers

@@ -1,0 +1,71 @@
+#pragma once
+
+// nccl-tests and rccl-tests: all_reduce_perf and its kin.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/containers.h"
+#include "base/reflect.h"
+
+namespace railcheck::parsers {
+
+struct NcclTestsRow {
+  uint64_t bytes = 0;
+  double usec = 0;  // these three out of place
+  double algbw_gbs = 0;
+  double busbw_gbs = 0;
+  double in_place_busbw_gbs = 0;
+  std::optional<uint64_t> wrong;  // empty if the data was not checked, or the build does not count
+  RAILCHECK_FIELDS(bytes, usec, algbw_gbs, busbw_gbs, in_place_busbw_gbs, wrong)
+};
+
+struct NcclTestsRun {
+  std::string collective;  // "all-reduce"; empty if the output does not show it
+  int ranks = 0;           // as listed
+  Strings hosts;
+  std::string gpu;
+  int fields = 0;  // of a row
+  std::vector<NcclTestsRow> rows;
+  std::optional<double> average_busbw_gbs;  // printed last, so empty if the run did not end
+  bool out_of_bounds = false;
+  std::string error;
+  std::string error_host;
+  RAILCHECK_FIELDS(collective, ranks, hosts, gpu, fields, rows, average_busbw_gbs, out_of_bounds, error,
+                   error_host)
+
+  // The row with the largest size, which is the one that says most about the links.
+  const NcclTestsRow* largest() const;
+  uint64_t wrong_values() const;
+};
+
+class NcclTestsReader {
+ public:
+  // True if the line was an error of nccl-tests'.
+  bool feed(std::string_view line);
+  std::vector<NcclTestsRun> take() { return std::move(runs_); }
+
+ private:
+  NcclTestsRun& open_run();
+  void begin_run();
+  void read_rank(std::string_view line);
+  void read_row(std::string_view line);
+
+  std::vector<NcclTestsRun> runs_;
+  bool counts_wrong_ = true;  // before 2022 that column held the largest rounding error
+  size_t half_width_ = 4;     // columns of the out-of-place half
+};
+
+struct NcclTestsCommand {
+  std::string collective = "all-reduce";
+  uint64_t first_bytes = 0;
+  uint64_t last_bytes = 0;
+  int gpus = 1;  // in each process
+};
+
+std::string nccl_tests_program(std::string_view collective);
+Strings nccl_tests_arguments(const NcclTestsCommand& command);
+
+}  // namespace railcheck::parsers

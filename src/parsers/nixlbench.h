@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/containers.h"
+#include "base/reflect.h"
+
+namespace railcheck::parsers {
+
+struct NixlbenchRow {
+  uint64_t block_bytes = 0;
+  uint64_t batch = 1;
+  double gbs = 0;              // of one pair of processes
+  std::optional<double> usec;  // elapsed time for each transfer, which is not a round trip
+  RAILCHECK_FIELDS(block_bytes, batch, gbs, usec)
+};
+
+struct NixlbenchRun {
+  std::string operation;  // read or write; these three are empty if the configuration was not printed
+  std::string backend;
+  std::string segment;
+  std::optional<uint64_t> max_block_bytes;
+  int columns = 0;
+  std::vector<NixlbenchRow> rows;
+  bool ends_inside_row = false;
+  std::string error;
+  RAILCHECK_FIELDS(operation, backend, segment, max_block_bytes, columns, rows, ends_inside_row, error)
+
+  bool complete() const {
+    return error.empty() && !ends_inside_row && !rows.empty() &&
+           rows.back().block_bytes * 2 > max_block_bytes.value_or(0);
+  }
+};
+
+class NixlbenchReader {
+ public:
+  // True if the line was an error of nixlbench's.
+  bool feed(std::string_view line);
+  std::vector<NixlbenchRun> take() { return std::move(runs_); }
+
+ private:
+  NixlbenchRun& fresh_run();
+  void read_header(std::string_view header);
+  void read_configuration(std::string_view line);
+  void read_row(std::string_view line);
+
+  std::vector<NixlbenchRun> runs_;
+  Strings columns_;
+};
+
+// Both processes take the same, but for `device`.
+struct NixlbenchCommand {
+  std::string etcd_endpoint;  // or else the two-process runtime at `address`:`port`
+  std::string group;          // keeps one run's keys in etcd apart from another's
+  std::string address;
+  int port = 0;
+  std::string worker = "nixl";
+  std::string backend = "UCX";
+  std::string segment = "DRAM";
+  std::string operation = "WRITE";
+  uint64_t buffer_bytes = 0;
+  uint64_t block_bytes = 0;
+  uint64_t batch = 1;
+  int iterations = 0;
+  std::string device;
+};
+
+// `help` is that build's --help, which shows what it can do.
+Strings nixlbench_arguments(const NixlbenchCommand& command, std::string_view help);
+// A single member that keeps its data in `directory`, and takes clients on `port` and its peer port beside
+// it.
+Strings etcd_arguments(std::string_view address, int port, std::string_view directory);
+std::string http_url(std::string_view address, int port);
+
+}  // namespace railcheck::parsers

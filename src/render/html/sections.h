@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/report.h"
+
+namespace railcheck::render {
+
+// Each is empty when the report has nothing of its kind.
+std::string heat_maps_section(const Report& report);
+std::string sweeps_section(const Report& report);
+std::string hosts_section(const Report& report);
+
+// From page.css and page.js, by the build.
+std::string_view page_style();
+std::string_view page_script();
+
+}  // namespace railcheck::render

@@ -1,0 +1,212 @@
+#include "render/summary.h"
+
+#include <cctype>
+#include <set>
+
+#include "base/name_ranges.h"
+#include "base/text.h"
+
+namespace railcheck::render {
+namespace {
+
+constexpr size_t kMostNames = 4;
+
+bool is_name_character(char c) { return c == '_' || std::isalnum(static_cast<unsigned char>(c)) != 0; }
+
+// Replaces whole mentions only: mlx5_1 is not a part of mlx5_10.
+std::string with_subject(const Finding& finding, std::string_view replacement) {
+  std::string text = finding.summary;
+  const std::string& subject = finding.subject;
+  for (size_t at = 0; !subject.empty() && (at = text.find(subject, at)) != std::string::npos;) {
+    const size_t end = at + subject.size();
+    const bool whole = (at == 0 || !is_name_character(text[at - 1])) && !is_name_character(text[end]);
+    if (whole) text.replace(at, subject.size(), replacement);
+    at = whole ? at + replacement.size() : end;
+  }
+  return text;
+}
+
+// A check's unknown reads "what: why", and the why often names a file of each device.
+std::string likeness(const Finding& finding, const Report& report) {
+  const std::string text = with_subject(finding, "\n");
+  const bool unseen =
+      finding.status == Status::unknown && report.command == "check" && finding.check != kReachCheck;
+  return unseen ? text.substr(0, text.find(": ")) : text;
+}
+
+std::string brief_list(Strings names) { return list_of(fold_names(std::move(names)), kMostNames); }
+
+std::string_view noun_for(const std::vector<TargetOutline>& targets) {
+  const TargetKind kind = targets.front().kind;
+  if (find_where(targets, [&](const TargetOutline& target) { return target.kind != kind; })) return "target";
+  if (kind == TargetKind::pod) return "pod";
+  return kind == TargetKind::slurm ? "node" : "host";
+}
+
+// "gpu-3 mlx5_4" if the findings differ in `part`; else empty.
+std::string whose(const FindingGroup& cause, std::string Finding::* part) {
+  const Finding& first = cause.first();
+  if (!find_where(cause.findings, [&](const Finding* other) { return other->*part != first.*part; }))
+    return "";
+  return std::string(trim((cause.targets().size() > 1 ? first.target : "") + " " + first.subject));
+}
+
+// Pods see the devices of their node, and often one another's.
+size_t count_devices(const Report& report, std::vector<DeviceOutline> TargetOutline::* devices) {
+  std::set<std::string_view> nodes_of_pods;
+  for (const TargetOutline& target : report.targets) {
+    if (target.kind == TargetKind::pod && !target.node.empty()) nodes_of_pods.insert(target.node);
+  }
+  size_t count = 0;
+  std::map<std::pair<std::string_view, std::string_view>, const TargetOutline*> seen_first_by;
+  for (const TargetOutline& target : report.targets) {
+    for (const DeviceOutline& device : target.*devices) {
+      const bool may_be_shared = !device.pci.empty() && nodes_of_pods.contains(target.node);
+      if (!may_be_shared ||
+          seen_first_by.try_emplace({target.node, device.pci}, &target).first->second == &target)
+        ++count;
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+Strings FindingGroup::targets() const {
+  Strings names;
+  std::set<std::string_view> seen;
+  for (const Finding* finding : findings) {
+    if (!finding->target.empty() && seen.insert(finding->target).second) names.push_back(finding->target);
+  }
+  return names;
+}
+
+std::string FindingGroup::summary() const {
+  Strings subjects;
+  for (const Finding* finding : findings) subjects.push_back(finding->subject);
+  return with_subject(first(), brief_list(std::move(subjects)));
+}
+
+Strings FindingGroup::subjects_by_target() const {
+  NameMap<Strings> subjects_of;
+  for (const Finding* finding : findings) subjects_of[finding->target].push_back(finding->subject);
+  NameMap<Strings> targets_with;
+  for (auto& [target, subjects] : subjects_of)
+    targets_with[brief_list(std::move(subjects))].push_back(target);
+  Strings lines;
+  if (targets_with.size() == 1) return lines;
+  for (auto& [subjects, names] : targets_with)
+    lines.push_back(brief_list(std::move(names)) + ": " + subjects);
+  std::sort(lines.begin(), lines.end(), natural_less);
+  return lines;
+}
+
+std::string FindingGroup::consequence() const {
+  const std::string name = whose(*this, &Finding::consequence);
+  const std::string& text = first().consequence;
+  return name.empty() || text.empty() ? text : fmt::format("For {}: {}", name, text);
+}
+
+std::string FindingGroup::comparison() const {
+  const Finding& finding = first();
+  if (finding.expected.empty()) return "";
+  const std::string name = whose(*this, &Finding::observed);
+  return fmt::format("Observed {}{}; expected {}{}.", finding.observed, name.empty() ? "" : " for " + name,
+                     finding.expected, finding.basis.empty() ? "" : " (" + finding.basis + ")");
+}
+
+std::string FindingGroup::fix_heading() const {
+  const Finding& finding = first();
+  const std::string name = whose(*this, &Finding::fix);
+  return fmt::format("{}{}{}:", finding.status == Status::unknown ? "To see it" : "Fix",
+                     finding.owner ? fmt::format(" ({})", name_of(*finding.owner)) : "",
+                     name.empty() ? "" : ", as for " + name);
+}
+
+std::vector<FindingGroup> causes(const Report& report) {
+  std::vector<FindingGroup> gathered;
+  NameMap<size_t> index_of;
+  for (const Finding& finding : report.findings) {
+    const std::string key =
+        fmt::format("{}\n{}\n{}", finding.check, name_of(finding.status), likeness(finding, report));
+    const auto [entry, added] = index_of.emplace(key, gathered.size());
+    if (added) gathered.emplace_back();
+    gathered[entry->second].findings.push_back(&finding);
+  }
+  return gathered;
+}
+
+std::string describe_targets(const Strings& names, const Report& report) {
+  if (names.size() > 1 && names.size() == report.targets.size()) {
+    return (names.size() == 2 ? "both " + std::string(noun_for(report.targets)) + "s"
+                              : "all " + count_of(names.size(), noun_for(report.targets)));
+  }
+  const std::set<std::string_view> wanted(names.begin(), names.end());
+  Strings nodes;
+  for (const TargetOutline& target : report.targets) {
+    if (target.kind == TargetKind::pod && !target.node.empty() && wanted.contains(target.name)) {
+      nodes.push_back(target.node);
+    }
+  }
+  if (nodes.empty()) return brief_list(names);
+  const bool one_node =
+      std::all_of(nodes.begin(), nodes.end(), [&](const auto& node) { return node == nodes[0]; });
+  return fmt::format("{} ({} {})", brief_list(names), one_node ? "node" : "nodes",
+                     brief_list(std::move(nodes)));
+}
+
+std::string headline(const Report& report) {
+  if (report.targets.empty()) return "";
+  size_t unreached = 0;
+  Strings traits;
+  std::set<double> rates;
+  for (const TargetOutline& target : report.targets) {
+    unreached += target.reached ? 0 : 1;
+    for (const DeviceOutline& rail : target.rails) {
+      if (!rail.fabric.empty()) add_unique(traits, rail.fabric);
+      if (rail.gbps) rates.insert(*rail.gbps);
+    }
+  }
+  if (rates.size() == 1) traits.push_back(format_gbps(*rates.begin()));
+  if (rates.size() > 1) {
+    traits.push_back(fmt::format("{} to {}", format_gbps(*rates.begin()), format_gbps(*rates.rbegin())));
+  }
+  std::string line = report.targets.size() == 1 ? describe_targets({report.targets[0].name}, report)
+                                                : count_of(report.targets.size(), noun_for(report.targets));
+  if (unreached == report.targets.size()) return line + ", not reached";
+  if (unreached > 0) line += fmt::format(" ({} not reached)", unreached);
+  line += fmt::format(", {}, {}", count_of(count_devices(report, &TargetOutline::gpus), "GPU"),
+                      count_of(count_devices(report, &TargetOutline::rails), "rail"));
+  return traits.empty() ? line : fmt::format("{} ({})", line, join(traits, ", "));
+}
+
+std::string tally(const std::vector<FindingGroup>& causes) {
+  std::map<Status, size_t> counts;
+  std::set<std::string_view> passed;
+  std::set<std::string_view> faulted;
+  for (const FindingGroup& cause : causes) {
+    const Finding& finding = cause.first();
+    ++counts[finding.status];
+    if (finding.status == Status::pass) passed.insert(finding.check);
+    if (finding.status == Status::fail || finding.status == Status::warn) faulted.insert(finding.check);
+  }
+  std::erase_if(passed, [&](std::string_view check) { return faulted.contains(check); });
+  std::string line =
+      fmt::format("{} failed, {}, {} unknown, {} passed", counts[Status::fail],
+                  count_of(counts[Status::warn], "warning"), counts[Status::unknown], passed.size());
+  if (counts[Status::info] > 0) line += fmt::format(", {}", count_of(counts[Status::info], "note"));
+  if (counts[Status::skip] > 0) line += fmt::format(", {} skipped", counts[Status::skip]);
+  return line;
+}
+
+Strings other_unverified(const Report& report) {
+  std::set<std::string> shown;
+  for (const Finding& finding : report.findings) {
+    if (finding.check == kReachCheck) shown.insert(finding.target + ": " + finding.summary);
+  }
+  Strings reasons = report.unverified;
+  std::erase_if(reasons, [&](const std::string& reason) { return shown.contains(reason); });
+  return reasons;
+}
+
+}  // namespace railcheck::render

@@ -1,0 +1,48 @@
+#include "render/table.h"
+
+#include "base/quote.h"
+#include "base/text.h"
+
+namespace railcheck::render {
+
+size_t display_width(std::string_view text) {
+  const auto starts_character = [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80; };
+  return static_cast<size_t>(std::count_if(text.begin(), text.end(), starts_character));
+}
+
+std::string render_table(const std::vector<Strings>& rows, size_t indent) {
+  std::vector<size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], display_width(printable(row[i])));
+  }
+  std::string text;
+  for (const Strings& row : rows) {
+    std::string line(indent, ' ');
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = printable(row[i]);
+      line.append(cell).append(widths[i] + 2 - display_width(cell), ' ');
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    text.append(line).push_back('\n');
+  }
+  return text;
+}
+
+std::string render_paragraph(std::string_view text, size_t indent, size_t width) {
+  std::string folded;
+  size_t column = 0;
+  for (const std::string_view piece : split_words(text)) {
+    const std::string word = printable(piece);
+    if (column > 0 && column + 1 + display_width(word) > width) {
+      folded += '\n';
+      column = 0;
+    }
+    const size_t gap = column == 0 ? indent : 1;
+    folded.append(gap, ' ').append(word);
+    column += gap + display_width(word);
+  }
+  return folded.empty() ? folded : folded + '\n';
+}
+
+}  // namespace railcheck::render

@@ -1,0 +1,228 @@
+#include "render/text.h"
+
+#include <set>
+
+#include "base/name_ranges.h"
+#include "base/quote.h"
+#include "base/text.h"
+#include "render/matrix.h"
+#include "render/summary.h"
+#include "render/table.h"
+
+namespace railcheck::render {
+namespace {
+
+constexpr size_t kWidth = 110;
+constexpr size_t kIndent = 6;
+// Past these, the rest are counted; --verbose lists them.
+constexpr size_t kMostCausesOfACheck = 4;
+constexpr size_t kMostLines = 5;
+
+struct Label {
+  std::string_view word;
+  std::string_view colour;
+};
+
+Label label_of(Status status) {
+  switch (status) {
+    case Status::fail:
+      return {"FAIL", "1;31"};
+    case Status::warn:
+      return {"WARN", "1;33"};
+    case Status::unknown:
+      return {"????", "1;35"};
+    case Status::info:
+      return {"NOTE", "36"};
+    case Status::pass:
+      return {"PASS", "32"};
+    case Status::skip:
+      break;
+  }
+  return {"SKIP", "2"};
+}
+
+std::string sentence(std::string text) {
+  if (!text.empty() && !text.ends_with('.')) text += '.';
+  return text;
+}
+
+// What the standard tools were run with, each once.
+std::string tool_commands(const Report& report) {
+  std::string text;
+  std::set<std::string_view> seen;
+  for (const Measurement& measurement : report.measurements) {
+    if (!measurement.command || !seen.insert(*measurement.command).second) continue;
+    for (const std::string_view line : split_lines(*measurement.command))
+      text += "$ " + printable(line) + "\n";
+  }
+  return text;
+}
+
+class TextWriter {
+ public:
+  TextWriter(const Report& report, const TextOptions& options)
+      : report_(report), options_(options), causes_(causes(report)) {}
+
+  std::string write() {
+    text_ = render_paragraph(headline(report_), 0);
+    for (const std::string& note : report_.notes) text_ += render_paragraph(note, 0);
+    write_block(render_measurements(report_, options_.verbose));
+    if (options_.commands) write_block(tool_commands(report_));
+    if (report_.command == "counters")
+      write_block(render_counter_changes(report_.counters, options_.verbose));
+    write_causes();
+    write_block(render_suspects(report_, options_.verbose));
+    write_unseen();
+    write_lines(other_unverified(report_), "Not verified: ", 0);
+    return text_ + tally(causes_) + "\n";
+  }
+
+ private:
+  // `check` has dozens of passes and notes. Elsewhere they are the answer to what was asked.
+  bool shown_in_full(const Finding& finding) const {
+    if (options_.verbose || report_.command != "check" || finding.check == kReachCheck) return true;
+    if (options_.commands && !finding.reproduce.empty()) return true;
+    return finding.status == Status::fail || finding.status == Status::warn;
+  }
+
+  void begin_block() {
+    if (!text_.empty() && !text_.ends_with("\n\n")) text_ += '\n';
+  }
+
+  void write_block(const std::string& block) {
+    begin_block();
+    text_ += block;
+    begin_block();
+  }
+
+  void write_causes() {
+    std::map<std::pair<int, std::string_view>, std::vector<const FindingGroup*>> by_check;
+    std::vector<const std::vector<const FindingGroup*>*> order;
+    for (const FindingGroup& cause : causes_) {
+      if (!shown_in_full(cause.first())) continue;
+      auto& like = by_check[{severity_rank(cause.first().status), cause.first().check}];
+      if (like.empty()) order.push_back(&like);
+      like.push_back(&cause);
+    }
+    begin_block();
+    for (const auto* like : order) {
+      const bool cut = !options_.verbose && like->size() > kMostCausesOfACheck + 1;
+      const size_t shown = cut ? kMostCausesOfACheck : like->size();
+      for (size_t i = 0; i < shown; ++i) write_cause(*like->at(i));
+      if (cut) write_rest({like->begin() + kMostCausesOfACheck, like->end()});
+    }
+  }
+
+  void write_rest(const std::vector<const FindingGroup*>& rest) {
+    FindingGroup all;
+    for (const FindingGroup* cause : rest) append(all.findings, cause->findings);
+    write_title(all.first(), describe_targets(all.targets(), report_),
+                fmt::format("{} more like these; --verbose lists them", rest.size()));
+    begin_block();
+  }
+
+  void write_title(const Finding& finding, const std::string& where, const std::string& summary) {
+    const Label label = label_of(finding.status);
+    text_ += options_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", label.colour, label.word)
+                             : std::string(label.word);
+    const std::string id = printable(finding.check);
+    // A lone target is named by the heading. A log may speak of other hosts.
+    const bool named =
+        report_.targets.size() == 1 && where == describe_targets({report_.targets[0].name}, report_);
+    const std::string place = named || where.empty() ? "" : printable(where) + "  ";
+    const std::string title = place + printable(summary);
+    const size_t used = kIndent + display_width(title) + id.size();
+    if (used + 2 <= kWidth) {
+      text_ += fmt::format("  {}{:{}}{}\n", title, "", kWidth - used, id);
+      return;
+    }
+    // Too long for one line: the summary moves under the place and the id.
+    const size_t gap = kWidth - std::min(kWidth - 1, kIndent + display_width(place) + id.size());
+    text_ += place.empty() ? fmt::format("  {}\n", id) : fmt::format("  {}{:{}}{}\n", place, "", gap, id);
+    text_ += render_paragraph(summary, kIndent);
+  }
+
+  void write_cause(const FindingGroup& cause) {
+    const Finding& finding = cause.first();
+    write_title(finding, describe_targets(cause.targets(), report_), cause.summary());
+    const size_t title_end = text_.size();
+    write_lines(cause.subjects_by_target(), "", kIndent);
+    text_ += render_paragraph(sentence(cause.consequence()), kIndent);
+    if (options_.verbose) text_ += render_paragraph(cause.comparison(), kIndent);
+    if (!finding.fix.empty())
+      text_ += render_paragraph(cause.fix_heading() + " " + sentence(finding.fix), kIndent);
+    if (options_.commands) write_commands(cause);
+    if (text_.size() > title_end || finding.status == Status::fail || finding.status == Status::warn)
+      begin_block();
+  }
+
+  // Commands are never folded, so that they can be pasted.
+  void write_commands(const FindingGroup& cause) {
+    size_t written = 0;
+    for (const Finding* finding : cause.findings) {
+      const bool agrees = finding->verified.value_or("agrees").starts_with("agrees");
+      if (finding->reproduce.empty() || (written++ > 0 && agrees && !options_.verbose)) continue;
+      text_ += fmt::format("{:{}}$ {}\n", "", kIndent, printable(finding->reproduce));
+      if (finding->verified) text_ += render_paragraph(*finding->verified, kIndent + 2);
+    }
+  }
+
+  void write_lines(const Strings& lines, std::string_view heading, size_t indent) {
+    const size_t shown = options_.verbose ? lines.size() : std::min(lines.size(), kMostLines);
+    for (size_t i = 0; i < shown; ++i)
+      text_ += render_paragraph(fmt::format("{}{}", heading, lines[i]), indent);
+    if (shown < lines.size())
+      text_ += render_paragraph(fmt::format("... and {} more", lines.size() - shown), indent);
+  }
+
+  void write_unseen() {
+    Strings subjects;
+    FindingGroup all;
+    for (const FindingGroup& cause : causes_) {
+      if (cause.first().status != Status::unknown || shown_in_full(cause.first())) continue;
+      const std::string summary = cause.summary();
+      add_unique(subjects, summary.substr(0, summary.find(": ")));
+      append(all.findings, cause.findings);
+    }
+    if (subjects.empty()) return;
+    constexpr size_t kMostUnseen = 10;
+    const size_t more = subjects.size() - std::min(subjects.size(), kMostUnseen);
+    subjects.resize(subjects.size() - more);
+    const std::string where =
+        report_.targets.size() > 1 ? " from " + describe_targets(all.targets(), report_) : "";
+    text_ +=
+        render_paragraph(fmt::format("Not visible{}: {}{}. {}", where, join(subjects, "; "),
+                                     more > 0 ? fmt::format("; and {} more", more) : "", how_to_see(all)),
+                         0);
+  }
+
+  std::string how_to_see(const FindingGroup& unseen) const {
+    const Strings names = unseen.targets();
+    Strings nodes;
+    for (const TargetOutline& target : report_.targets) {
+      if (target.kind == TargetKind::pod && !target.node.empty() && has(names, target.name))
+        nodes.push_back(target.node);
+    }
+    for (const TargetOutline& target : report_.targets) {
+      if (target.kind == TargetKind::pod) continue;
+      std::erase_if(nodes,
+                    [&](const std::string& node) { return node == target.node || node == target.name; });
+    }
+    const std::string hosts = join(fold_names(nodes), ",");
+    if (hosts.empty() || hosts.size() > kWidth / 2) return "--verbose says why, and how to see each.";
+    return fmt::format("To see what the nodes know, add --host {}", shell_quote(hosts));
+  }
+
+  const Report& report_;
+  const TextOptions& options_;
+  std::vector<FindingGroup> causes_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string render_text(const Report& report, const TextOptions& options) {
+  return TextWriter(report, options).write();
+}
+
+}  // namespace railcheck::render

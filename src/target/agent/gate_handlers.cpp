@@ -1,0 +1,78 @@
+#include <dirent.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "protocol/gate.h"
+#include "target/agent/handlers.h"
+
+namespace railcheck::agent {
+namespace {
+
+constexpr double kReleaseSeconds = 5;
+
+std::string process_file(int pid, std::string_view name) {
+  return read_file(fmt::format("/proc/{}/{}", pid, name), kMiB).value_or("");
+}
+
+// The name alone could be anyone's: it must also have been started as a gate that holds.
+bool is_holding(int pid) {
+  if (trim(process_file(pid, "comm")) != protocol::kHoldingName) return false;
+  const std::string command_line = process_file(pid, "cmdline");
+  const std::vector<std::string_view> words = split(command_line, '\0');
+  const auto command = std::find(words.begin(), words.end(), "--");
+  const auto holds = [](std::string_view word) { return word == "--hold" || word.starts_with("--hold="); };
+  return command != words.end() && std::find(words.begin(), command, "check") != command &&
+         std::any_of(words.begin(), command, holds);
+}
+
+// A pod that shares the node's process table sees the gates of other pods too.
+bool shares_our_mounts(int pid) {
+  const auto identity = [](const std::string& process) {
+    std::array<char, 64> target{};
+    const ssize_t size =
+        readlink(fmt::format("/proc/{}/ns/mnt", process).c_str(), target.data(), target.size());
+    return std::string(target.data(), static_cast<size_t>(std::max<ssize_t>(size, 0)));
+  };
+  const std::string theirs = identity(std::to_string(pid));
+  return theirs.empty() || theirs == identity("self");
+}
+
+Result<std::vector<int>> holding_gates(const WorkloadChoice& workload) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> processes(opendir("/proc"), closedir);
+  if (!processes) return fail_errno("cannot list /proc", errno);
+  std::vector<int> gates;
+  while (const dirent* entry = readdir(processes.get())) {
+    const auto pid = static_cast<int>(parse_int(static_cast<const char*>(entry->d_name)).value_or(0));
+    if (pid <= 0 || workload.pid.value_or(pid) != pid || !is_holding(pid)) continue;
+    if (!workload.in_pod || workload.debug_container || shares_our_mounts(pid)) gates.push_back(pid);
+  }
+  return gates;
+}
+
+protocol::HeldGate release_gate(int pid) {
+  if (kill(pid, protocol::kReleaseSignal) != 0 && errno != ESRCH) return {pid, errno_text(errno)};
+  const Deadline deadline = Deadline::after(kReleaseSeconds);
+  while (is_holding(pid) && !deadline.passed()) sleep_seconds(0.002);
+  return {pid, is_holding(pid) ? "it still holds" : ""};
+}
+
+}  // namespace
+
+void add_gate_handlers(Handlers& handlers, const WorkloadChoice& workload) {
+  handlers.on<protocol::ReleaseGates>(
+      [workload](const protocol::ReleaseGates& request) -> Result<std::vector<protocol::HeldGate>> {
+        const std::vector<int> pids = TRY(holding_gates(workload));
+        std::vector<protocol::HeldGate> gates;
+        gates.reserve(pids.size());
+        for (const int pid : pids)
+          gates.push_back(request.list_only ? protocol::HeldGate{pid} : release_gate(pid));
+        return gates;
+      });
+}
+
+}  // namespace railcheck::agent

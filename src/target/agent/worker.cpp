@@ -1,0 +1,104 @@
+#include "target/agent/worker.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <optional>
+
+#include "base/interrupt.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "target/agent/handlers.h"
+#include "target/collect/collect.h"
+
+namespace railcheck::agent {
+namespace {
+
+[[noreturn]] void become_worker(const std::array<int, 3>& streams, const WorkloadChoice& workload,
+                                bool as_workload) {
+  restore_signals();
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  keep_only_streams(streams);
+  if (as_workload) {
+    // The loader reads LD_LIBRARY_PATH once, so another environment takes an exec.
+    const Environment environment = collect::workload_environment(workload);
+    if (environment != own_environment()) {
+      const Failure failure = replace_process("/proc/self/exe", {"railcheck", "worker"}, environment);
+      (void)write_all(STDERR_FILENO, failure.value().message);
+      _exit(1);
+    }
+  }
+  _exit(run_worker());
+}
+
+// If the agent is killed outright, the tools that this worker started must go with it.
+void take_group_down_on_term() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*number*/) { kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL); };
+  sigaction(SIGTERM, &action, nullptr);
+  action.sa_handler = SIG_IGN;
+  sigaction(SIGPIPE, &action, nullptr);
+}
+
+Result<> serve_requests(int input, int output) {
+  protocol::FrameReader reader;
+  Handlers handlers;
+  for (;;) {
+    const std::optional<protocol::Frame> frame = TRY(reader.next());
+    if (!frame) {
+      if (!TRY(read_some(input, reader.buffer()))) return {};
+    } else if (frame->type == protocol::FrameType::hello) {
+      handlers = all_handlers(TRY(protocol::read_hello(*frame)));
+    } else {
+      TRY(write_all(output,
+                    encode(protocol::answer_frame(frame->id, handlers.serve(frame->method, frame->body)))));
+    }
+  }
+}
+
+}  // namespace
+
+int run_worker() {
+  prctl(PR_SET_NAME, "railcheck");
+  take_group_down_on_term();
+  // Libraries print to stdout, so the frames move out of their way.
+  const Fd input(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  const Fd output(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  dup2(nothing.get(), STDIN_FILENO);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+
+  const Result<> served = serve_requests(input.get(), output.get());
+  if (!served) (void)write_all(STDERR_FILENO, served.error().message + "\n");
+  return served ? 0 : 1;
+}
+
+Result<WorkerProcess> WorkerProcess::start(const WorkloadChoice& workload, bool as_workload) {
+  Pipe in = TRY(make_pipe());
+  Pipe out = TRY(make_pipe());
+  Pipe err = TRY(make_pipe());
+  WaitBoard waits;
+  const pid_t child = fork();
+  if (child < 0) return fail_errno("cannot start a worker", errno);
+  if (child == 0) {
+    waits.adopt();
+    become_worker({in.read.get(), out.write.get(), err.write.get()}, workload, as_workload);
+  }
+  setpgid(child, child);  // here too, so that the group exists before anyone kills it
+
+  WorkerProcess worker{.pid = child,
+                       .waits = std::move(waits),
+                       .requests = std::move(in.write),
+                       .replies = std::move(out.read),
+                       .errors = std::move(err.read),
+                       .unsent = encode(protocol::hello_frame(workload))};
+  for (const Fd* fd : {&worker.requests, &worker.replies, &worker.errors}) set_nonblocking(fd->get());
+  return worker;
+}
+
+}  // namespace railcheck::agent

@@ -1,0 +1,27 @@
+#pragma once
+
+// Where the dynamic loader and Python would look on a subject's behalf. Nothing is run to find out.
+
+#include "target/collect/workload_process.h"
+
+namespace railcheck::collect {
+
+struct SitePackages {
+  TargetPath folder;
+  Strings entries;
+};
+
+struct SearchPlaces {
+  Strings mapped;                        // files that the process or its workers have loaded
+  std::vector<TargetPath> library_path;  // LD_LIBRARY_PATH
+  std::vector<SitePackages> sites;       // in Python's order
+  NameMap<std::string> cache;            // ld.so.cache: the file for each name
+  std::vector<TargetPath> system;        // the loader's own folders, where they exist
+};
+
+SearchPlaces search_places(const WorkloadProcess& process);
+
+// The dotted number that follows `marker` among a shared library's strings; empty if there is none.
+std::string embedded_version(const TargetPath& library, std::string_view marker);
+
+}  // namespace railcheck::collect

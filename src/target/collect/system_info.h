@@ -1,0 +1,11 @@
+#pragma once
+
+#include "model/box.h"
+#include "target/collect/path.h"
+
+namespace railcheck::collect {
+
+SystemInfo read_system_info(const TargetPath& root);
+Drivers read_drivers(const TargetPath& root);
+
+}  // namespace railcheck::collect

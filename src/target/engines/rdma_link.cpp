@@ -1,0 +1,350 @@
+#include "target/engines/rdma_link.h"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+
+#include "base/ip.h"
+#include "base/units.h"
+#include "target/engines/fault.h"
+
+namespace railcheck::engines {
+namespace {
+
+constexpr double kSpinSeconds = 0.002;
+constexpr double kResolveSeconds = 1.5;
+constexpr uint32_t kInlineBytes = 32;
+constexpr uint32_t kPsnMask = 0xffffff;
+constexpr uint32_t kFlowLabelMask = 0xfffff;
+// An InfiniBand GID's prefix ends in the LID by which routers reach it, if any, and its subnet's number.
+constexpr size_t kRouterLidAt = 4;
+constexpr size_t kSubnetAt = 6;
+
+// The ACK time-out is 4.096 us times two to this power: 0.27 s and 0.54 s, several times what the pacer
+// queues.
+constexpr uint8_t kHardwareAckTimeout = 16;
+constexpr uint8_t kSoftwareAckTimeout = 17;
+constexpr uint8_t kRetries = 7;
+constexpr uint8_t kRnrRetryForever = 7;
+constexpr uint8_t kRnrTimer = 1;  // 10 us
+
+// A work request's id holds all that its completion has to say.
+struct WorkId {
+  uint64_t lane : 8;
+  uint64_t messages : 7;
+  uint64_t received : 1;
+  uint64_t bytes : 48;
+};
+
+ibv_mtu mtu_code(int bytes) {
+  return static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(bytes)) - 7);
+}
+
+ibv_wr_opcode opcode_of(Verb verb, bool ping_pong) {
+  if (verb == Verb::read) return IBV_WR_RDMA_READ;
+  if (verb == Verb::send) return IBV_WR_SEND;
+  // A plain write is seen only by watching memory, which the CPU cannot do on a GPU, nor while it sleeps.
+  return ping_pong ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+}
+
+uint16_t word_at(const IpAddress& gid, size_t at) { return (gid.bytes[at] << 8U) | gid.bytes[at + 1]; }
+
+FlowError memory_error(Registration registration) {
+  return registration == Registration::host ? FlowError::setup : FlowError::gpu_memory;
+}
+
+}  // namespace
+
+ibv_ah_attr route_to(const RdmaAddress& peer, const RdmaAddress& own, const RdmaEnd& end, size_t lane) {
+  const IpAddress own_gid = IpAddress::parse(own.gid).value_or(IpAddress{});
+  const IpAddress peer_gid = IpAddress::parse(peer.gid).value_or(IpAddress{});
+  ibv_ah_attr route{};
+  route.dlid = peer.lid;
+  route.sl = end.service_level;
+  route.port_num = end.port;
+  // Inside one InfiniBand subnet the LID is enough.
+  const bool same_subnet = word_at(own_gid, kSubnetAt) == word_at(peer_gid, kSubnetAt);
+  if (!own.needs_grh && !peer.needs_grh && same_subnet) return route;
+  // In this subnet, the LID of a peer in another is some other port's. RoCE has no LIDs.
+  const uint16_t router_lid = word_at(peer_gid, kRouterLidAt);
+  if (!same_subnet && peer.lid != 0 && router_lid != 0) route.dlid = router_lid;
+
+  route.is_global = 1;
+  std::memcpy(route.grh.dgid.raw, peer_gid.bytes.data(), peer_gid.bytes.size());
+  route.grh.sgid_index = end.gid_index;
+  route.grh.hop_limit = UINT8_MAX;
+  route.grh.traffic_class = end.tos;
+  // RoCE v2 makes the UDP source port from the label, so the lanes spread over a bond's members and ECMP
+  // paths.
+  route.grh.flow_label = ((own.first_psn + peer.first_psn + lane) % kFlowLabelMask) + 1;
+  return route;
+}
+
+RdmaLink::RdmaLink(const Device& device, const RdmaBuffers& buffers, RdmaEnd end, const RdmaFlow& flow)
+    : device_(&device),
+      buffers_(&buffers),
+      end_(std::move(end)),
+      flow_(flow),
+      sends_(Pacer::kLongestChain),
+      receives_(Pacer::kLongestChain),
+      pieces_(Pacer::kLongestChain) {
+  const ibv_device_attr& most = device.attributes;
+  flow_.depth = std::min({flow.depth, most.max_qp_wr / 2, most.max_cqe / 4 / flow.queue_pairs});
+  // The CPU copies inline data, so it must be in host memory.
+  if (ping_pong() && !end_.gpu) inline_bytes_ = kInlineBytes;
+
+  own_.first_psn = (fresh_seed() >> 32) & kPsnMask;
+  own_.reads_served = std::min<int>(most.max_qp_rd_atom, UINT8_MAX);
+  own_.reads_issued = std::min<int>(most.max_qp_init_rd_atom, UINT8_MAX);
+  own_.registration = buffers.registration();
+  own_.rkey = buffers.region().rkey;
+  own_.source = buffers.source();
+  own_.sink = buffers.sink();
+  own_.buffer_bytes = buffers.bytes();
+  own_.seed = buffers.seed();
+}
+
+Result<RdmaLink> RdmaLink::create(const Device& device, const RdmaBuffers& buffers, const RdmaEnd& end,
+                                  const RdmaFlow& flow, bool may_spin) {
+  RdmaLink link(device, buffers, end, flow);
+  TRY(link.describe_port());
+  // An interrupt takes longer than the latency to be measured. A software device needs the CPU itself.
+  const bool spin = !flow.software && (may_spin || flow.metric == Metric::latency);
+  const int entries = flow.queue_pairs * (link.flow_.depth + link.receive_depth());
+  link.completions_ = TRY(Completions::create(device, entries, spin ? kSpinSeconds : 0));
+  link.completed_.reserve(entries);
+  for (int lane = 0; lane < flow.queue_pairs; ++lane) TRY(link.add_lane());
+  return link;
+}
+
+// Twice the sender's depth, so that it does not meet an empty queue while requests are being replaced.
+int RdmaLink::receive_depth() const { return receives() ? 2 * flow_.depth : 0; }
+
+Result<> RdmaLink::describe_port() {
+  const VerbsApi& verbs = device_->verbs;
+  ibv_port_attr port{};
+  if (const int error = verbs.query_port(device_->context.get(), end_.port, &port)) {
+    return fail_errno(fmt::format("cannot query port {} of {}", end_.port, device_->name), error);
+  }
+  if (port.state != IBV_PORT_ACTIVE) return fail("port {} of {} is not active", end_.port, device_->name);
+
+  ibv_gid gid{};
+  IpAddress address;
+  if (verbs.query_gid(device_->context.get(), end_.port, end_.gid_index, &gid) == 0) {
+    std::memcpy(address.bytes.data(), gid.raw, address.bytes.size());
+  }
+  if (address.is_unspecified()) return fail("{} has no GID at index {}", device_->name, end_.gid_index);
+
+  own_.gid = address.text();
+  own_.lid = port.lid;
+  own_.needs_grh = port.link_layer == IBV_LINK_LAYER_ETHERNET || (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  own_.mtu = 128 << port.active_mtu;
+  own_.max_message_bytes = port.max_msg_sz;
+  return {};
+}
+
+Result<> RdmaLink::add_lane() {
+  const VerbsApi& verbs = device_->verbs;
+  ibv_qp_init_attr wanted{};
+  wanted.send_cq = wanted.recv_cq = completions_.queue();
+  wanted.qp_type = IBV_QPT_RC;
+  wanted.cap = {.max_send_wr = static_cast<uint32_t>(flow_.depth),
+                .max_recv_wr = static_cast<uint32_t>(std::max(receive_depth(), 1)),
+                .max_send_sge = 1,
+                .max_recv_sge = 1,
+                .max_inline_data = inline_bytes_};
+  Owned queue_pair(verbs.create_qp(device_->pd.get(), &wanted), verbs.destroy_qp);
+  if (!queue_pair && inline_bytes_ > 0) {
+    wanted.cap.max_inline_data = inline_bytes_ = 0;
+    queue_pair = Owned(verbs.create_qp(device_->pd.get(), &wanted), verbs.destroy_qp);
+  }
+  if (!queue_pair && errno == EOPNOTSUPP) {
+    return fail_as(FlowError::unavailable, "{} has no reliable-connected queue pairs", device_->name);
+  }
+  if (!queue_pair) return fail_errno("cannot make a queue pair on " + device_->name, errno);
+
+  ibv_qp_attr init{};
+  init.qp_state = IBV_QPS_INIT;
+  init.pkey_index = end_.pkey_index;
+  init.port_num = end_.port;
+  init.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+  constexpr int kInitMask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  if (const int error = verbs.modify_qp(queue_pair.get(), &init, kInitMask)) {
+    return fail_errno(
+        fmt::format("cannot start a queue pair on {} with pkey index {}", device_->name, end_.pkey_index),
+        error);
+  }
+  own_.queue_pairs.push_back(queue_pair->qp_num);
+  lanes_.push_back({.queue_pair = std::move(queue_pair), .receives_owed = receive_depth()});
+  return {};
+}
+
+Result<> RdmaLink::connect(const RdmaAddress& peer) {
+  const std::optional<IpAddress> peer_gid = IpAddress::parse(peer.gid);
+  if (!peer_gid || peer.queue_pairs.size() != lanes_.size() || peer.buffer_bytes == 0 ||
+      peer.max_message_bytes == 0) {
+    return fail("the peer's address is not valid");
+  }
+  if (own_.needs_grh && peer_gid->is_v4() != IpAddress::parse(own_.gid)->is_v4()) {
+    return fail_as(FlowError::dead, "GIDs {} and {} are of different IP families", own_.gid, peer.gid);
+  }
+  peer_ = peer;
+  const uint64_t buffer_bytes = std::min(own_.buffer_bytes, peer.buffer_bytes);
+  slot_bytes_ = std::min({flow_.bytes, buffer_bytes, own_.max_message_bytes, peer.max_message_bytes});
+  filled_.assign(std::min(kMostSlots, buffer_bytes / slot_bytes_), 0);
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    TRY(post_receives(lane));
+    TRY(connect_lane(lane));
+  }
+  return {};
+}
+
+Result<> RdmaLink::connect_lane(size_t lane) {
+  const VerbsApi& verbs = device_->verbs;
+  ibv_qp* queue_pair = lanes_[lane].queue_pair.get();
+
+  ibv_qp_attr to_receive{};
+  to_receive.qp_state = IBV_QPS_RTR;
+  to_receive.ah_attr = route_to(peer_, own_, end_, lane);
+  to_receive.path_mtu = mtu_code(path_mtu());
+  to_receive.dest_qp_num = peer_.queue_pairs[lane];
+  to_receive.rq_psn = peer_.first_psn;
+  to_receive.max_dest_rd_atomic = std::min(own_.reads_served, peer_.reads_issued);
+  to_receive.min_rnr_timer = kRnrTimer;
+  constexpr int kReceiveMask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  // The kernel resolves the next hop here and gives up after a second, which one lost ARP packet exceeds.
+  const Deadline resolving = Deadline::after(kResolveSeconds);
+  int error = 0;
+  do {
+    error = verbs.modify_qp(queue_pair, &to_receive, kReceiveMask);
+  } while (error == ETIMEDOUT && !resolving.passed());
+  if (error == ETIMEDOUT) {
+    return fail_as(FlowError::dead, "{} got no answer when it resolved the next hop to {}", own_.gid,
+                   peer_.gid);
+  }
+  if (error == ENETUNREACH || error == EHOSTUNREACH) {
+    return fail_as(FlowError::dead, "there is no route from {} to {}", own_.gid, peer_.gid);
+  }
+  if (error != 0) {
+    return fail_errno(fmt::format("cannot connect from GID {} ({}) of {} to {}", end_.gid_index, own_.gid,
+                                  device_->name, peer_.gid),
+                      error);
+  }
+
+  ibv_qp_attr to_send{};
+  to_send.qp_state = IBV_QPS_RTS;
+  to_send.sq_psn = own_.first_psn;
+  to_send.timeout = flow_.software ? kSoftwareAckTimeout : kHardwareAckTimeout;
+  to_send.retry_cnt = kRetries;
+  to_send.rnr_retry = kRnrRetryForever;
+  to_send.max_rd_atomic = std::min(own_.reads_issued, peer_.reads_served);
+  constexpr int kSendMask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                            IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+  error = verbs.modify_qp(queue_pair, &to_send, kSendMask);
+  if (error != 0) return fail_errno("cannot make a queue pair ready to send on " + device_->name, error);
+  return {};
+}
+
+// Both ends count alike, so a send lands in the slot that it was taken from.
+uint64_t RdmaLink::slot_of(size_t lane, uint64_t message) const {
+  return ((message * lanes_.size()) + lane) % filled_.size();
+}
+
+Result<> RdmaLink::post(size_t lane_index, int messages, uint64_t bytes) {
+  Lane& lane = lanes_[lane_index];
+  const bool reads = flow_.verb == Verb::read;
+  for (int i = 0; i < messages; ++i) {
+    const uint64_t slot = slot_of(lane_index, lane.posted++);
+    const uint64_t offset = slot * slot_bytes_;
+    filled_[slot] = std::max(filled_[slot], bytes);
+    pieces_[i] = {(reads ? own_.sink : own_.source) + offset, static_cast<uint32_t>(bytes),
+                  buffers_->region().lkey};
+
+    const bool last = i + 1 == messages;
+    ibv_send_wr& request = sends_[i];
+    request.wr_id =
+        std::bit_cast<uint64_t>(WorkId{lane_index, static_cast<uint64_t>(messages), 0, messages * bytes});
+    request.next = last ? nullptr : &sends_[i + 1];
+    request.sg_list = &pieces_[i];
+    request.num_sge = 1;
+    request.opcode = opcode_of(flow_.verb, ping_pong());
+    request.send_flags = (last ? IBV_SEND_SIGNALED : 0) | (bytes <= inline_bytes_ ? IBV_SEND_INLINE : 0);
+    request.wr.rdma = {(reads ? peer_.source : peer_.sink) + offset, peer_.rkey};
+  }
+  ibv_send_wr* refused = nullptr;
+  if (const int error = ibv_post_send(lane.queue_pair.get(), sends_.data(), &refused)) {
+    return fail_errno("cannot post work on " + device_->name, error);
+  }
+  lane.messages_in_flight += messages;
+  lane.bytes_in_flight += messages * bytes;
+  return {};
+}
+
+Result<> RdmaLink::post_receives(size_t lane_index) {
+  Lane& lane = lanes_[lane_index];
+  while (lane.receives_owed > 0) {
+    const int chain = std::min(lane.receives_owed, Pacer::kLongestChain);
+    for (int i = 0; i < chain; ++i) {
+      const uint64_t offset = slot_of(lane_index, lane.receives_posted++) * slot_bytes_;
+      pieces_[i] = {own_.sink + offset, static_cast<uint32_t>(slot_bytes_), buffers_->region().lkey};
+      receives_[i] = {.wr_id = std::bit_cast<uint64_t>(WorkId{lane_index, 1, 1, 0}),
+                      .next = i + 1 == chain ? nullptr : &receives_[i + 1],
+                      .sg_list = &pieces_[i],
+                      .num_sge = 1};
+    }
+    ibv_recv_wr* refused = nullptr;
+    if (const int error = ibv_post_recv(lane.queue_pair.get(), receives_.data(), &refused)) {
+      return fail_errno("cannot post receive requests on " + device_->name, error);
+    }
+    lane.receives_owed -= chain;
+  }
+  return {};
+}
+
+Result<std::span<const Completed>> RdmaLink::wait(Deadline deadline, int stop_fd) {
+  // Replaced only now, so that it does not delay the answer to the last message.
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) TRY(post_receives(lane));
+  completed_.clear();
+  for (const ibv_wc& completion : TRY(completions_.wait(deadline, stop_fd))) {
+    if (completion.status != IBV_WC_SUCCESS) return failure_of(completion);
+    const auto id = std::bit_cast<WorkId>(completion.wr_id);
+    const Completed& done = completed_.emplace_back(
+        Completed{id.lane, static_cast<int>(id.messages), id.bytes, id.received != 0});
+    Lane& lane = lanes_[done.lane];
+    if (done.received) {
+      ++lane.receives_owed;
+    } else {
+      lane.messages_in_flight -= done.messages;
+      lane.bytes_in_flight -= done.bytes;
+    }
+  }
+  return std::span<const Completed>(completed_);
+}
+
+Failure RdmaLink::failure_of(const ibv_wc& completion) const {
+  FlowFault fault{.message = fmt::format("{} (status {}, vendor error {:#x})",
+                                         device_->verbs.wc_status_str(completion.status),
+                                         static_cast<int>(completion.status), completion.vendor_err)};
+  switch (completion.status) {
+    case IBV_WC_LOC_PROT_ERR:
+    case IBV_WC_LOC_ACCESS_ERR:
+      fault.error = memory_error(own_.registration);
+      break;
+    case IBV_WC_REM_ACCESS_ERR:
+    case IBV_WC_REM_OP_ERR:
+      fault.error = memory_error(peer_.registration);
+      fault.at_peer = true;
+      break;
+    case IBV_WC_LOC_LEN_ERR:
+    case IBV_WC_LOC_QP_OP_ERR:
+    case IBV_WC_FATAL_ERR:
+      break;
+    default:
+      fault.error = FlowError::dead;
+  }
+  return flow_failure(std::move(fault));
+}
+
+}  // namespace railcheck::engines

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/checks/areas.h"
+#include "base/text.h"
+#include "support/hosts.h"
+#include "support/workloads.h"
+#include "unit/analysis/checks/judge.h"
+
+namespace railcheck::test {
+
+inline bool is_workload_check(std::string_view id) {
+  for (const auto area : {checks::transport_checks, checks::packet_checks, checks::rendezvous_checks,
+                          checks::setting_checks, checks::container_checks}) {
+    const std::vector<checks::Check> declared = area();
+    if (find_where(declared, [&](const checks::Check& check) { return check.id == id; }) != nullptr)
+      return true;
+  }
+  return false;
+}
+
+// "fail nccl.transport, warn nccl.gid": every alarm of the workload's checks, so that a test of one fault
+// also shows that it is reported once.
+inline std::string workload_alarms(const std::vector<Host>& hosts, const Policy& policy = {}) {
+  Strings alarms;
+  const Verdicts verdicts = judge(hosts, policy);
+  for (const Finding& finding : verdicts.all()) {
+    const bool alarming = finding.status == Status::fail || finding.status == Status::warn;
+    if (alarming && is_workload_check(finding.check))
+      alarms.push_back(fmt::format("{} {}", name_of(finding.status), finding.check));
+  }
+  return join(alarms, ", ");
+}
+
+inline std::string alarms_for(const Host& host, std::vector<Stack> stacks = {}) {
+  return workload_alarms({host}, crossing(std::move(stacks)));
+}
+
+inline std::string nccl_alarms(const Host& host, const Variables& variables = {}) {
+  return alarms_for(with(host, variables), {Stack::nccl});
+}
+
+// A decode pod's UCX, set up right.
+inline Host with_nixl(Host host) {
+  add_library(host, "ucx", "1.19.0", {"uct_ib", "uct_cuda", "uct_rocm"});
+  set_variable(host, "VLLM_NIXL_SIDE_CHANNEL_HOST", "localhost");
+  for (const std::string& address : *interface_of(host, "eth0").addresses) {
+    if (contains(address, "."))
+      set_variable(host, "VLLM_NIXL_SIDE_CHANNEL_HOST", address.substr(0, address.find('/')));
+  }
+  return host;
+}
+
+inline std::string nixl_alarms(const Host& host, const Variables& variables = {}) {
+  return alarms_for(with(with_nixl(host), variables), {Stack::nixl});
+}
+
+// DeepEP's first version, on NVSHMEM, set up right.
+inline Host with_legacy_deepep(Host host) {
+  add_library(host, "deepep", "1.2.1");
+  add_library(host, "nvshmem", "3.3.9");
+  host.drivers.nvidia_parameters =
+      Variables{{"EnableStreamMemOPs", "1"}, {"RegistryDwords", "PeerMappingOverride=1;"}};
+  if (host.variable("NCCL_IB_TC") != nullptr) set_variable(host, "NVSHMEM_IB_TRAFFIC_CLASS", "106");
+  return host;
+}
+
+inline Host with_deepep(Host host) {
+  add_library(host, "deepep", "2.0.0", {"EP_RDMA_GBS", "EP_NIC_NAME", "revision-b"});
+  add_library(host, "nccl", "2.32.3");
+  return host;
+}
+
+inline std::string deepep_alarms(const Host& host, const Variables& variables = {}) {
+  return alarms_for(with(host, variables), {Stack::deepep});
+}
+
+}  // namespace railcheck::test

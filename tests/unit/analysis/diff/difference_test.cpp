@@ -1,0 +1,69 @@
+#include "analysis/diff/difference.h"
+
+#include <gtest/gtest.h>
+
+#include "support/hosts.h"
+
+namespace railcheck::analysis {
+namespace {
+
+Strings change_lines(const Difference& difference) {
+  Strings lines;
+  for (const Change& c : difference.changes) {
+    lines.push_back(
+        fmt::format("{} {} {}: {} > {}", name_of(c.status), c.subject, c.what, c.before, c.after));
+  }
+  return lines;
+}
+
+TEST(SnapshotDifference, NamesAChangedFactAndNotWhatMovesByItself) {
+  const Host before = test::roce_host(1);
+  Host after = before;
+  after.box.uptime_seconds = 1e9;
+  (*after.nvml).gpus[0].performance_state = 8;
+  test::pci_of(after, *after.nvml->gpus[0].pci).link.speed_gts = 2.5;
+  (*after.workload.variables)["NCCL_IB_DISABLE"] = "1";
+  test::port_of(after, "mlx5_1").state = PortState::down;
+  EXPECT_EQ(change_lines(compare_snapshots({before}, {after})),
+            (Strings{"warn mlx5_1 rdma.ports.1.state: active > down",
+                     "warn  workload.variables.NCCL_IB_DISABLE: (none) > 1"}));
+}
+
+TEST(SnapshotDifference, TwoLikeMachinesDifferOnlyInTheFault) {
+  Host bad = test::roce_host(2);
+  EXPECT_EQ(change_lines(compare_snapshots({test::roce_host(1)}, {bad})), Strings{});
+  bad.rdma->at(1).firmware = "1.0";
+  EXPECT_EQ(compare_snapshots({test::roce_host(1)}, {bad}).changes.size(), 1U);
+}
+
+TEST(SnapshotDifference, ARenamedPodPairsByItsNode) {
+  const auto partners =
+      pair_targets({{.name = "a-1", .node = "n1"}, {.name = "b", .node = "n2"}, {.name = "c"}},
+                   {{.name = "b", .node = "n3"}, {.name = "a-2", .node = "n1"}});
+  EXPECT_EQ(partners, (std::vector<std::optional<size_t>>{1, 0, std::nullopt}));
+}
+
+TEST(ReportDifference, GivesNewFaultsMendedOnesAndSlowerPorts) {
+  const auto flow = [](double gbps) {
+    return Measurement{.test = "bw", .from = {"a", "x"}, .to = {"b", "y"}, .gbps = gbps};
+  };
+  const Report before{.findings = {{.check = "old", .status = Status::warn, .summary = "was"}},
+                      .measurements = {flow(390)}};
+  const Report after{.findings = {{.check = "new", .status = Status::fail, .summary = "is"}},
+                     .measurements = {flow(200)}};
+  EXPECT_EQ(change_lines(compare_reports(before, after)),
+            (Strings{"fail  new: not reported > fail: is", "warn x bw out: 390 Gb/s > 200 Gb/s",
+                     "warn y bw in: 390 Gb/s > 200 Gb/s", "info  old: warn: was > not reported"}));
+  EXPECT_EQ(change_lines(compare_reports({.measurements = {flow(390)}}, {.measurements = {flow(380)}})),
+            Strings{});
+}
+
+TEST(ReportDifference, ComparesFiguresOfOneSize) {
+  const Measurement small{.test = "bw", .bytes = 4096, .gbps = 120};
+  const Measurement large{.test = "bw", .bytes = 1 << 20, .gbps = 390};
+  EXPECT_EQ(change_lines(compare_reports({.measurements = {small, large}}, {.measurements = {small}})),
+            Strings{});
+}
+
+}  // namespace
+}  // namespace railcheck::analysis

@@ -1,0 +1,106 @@
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "control/fleet/bootstrap.h"
+#include "control/fleet/hosts.h"
+#include "control/fleet/pods.h"
+#include "control/fleet/remote_command.h"
+
+namespace railcheck::fleet {
+namespace {
+
+Candidate pod_with(std::string_view containers, std::string_view status, const std::string& wanted = "") {
+  const std::string json = fmt::format(
+      R"({{"kind": "List", "items": [{{"metadata": {{"name": "decode-3", "namespace": "llm", "labels": {{"llm-d.ai/role": "decode"}}}},
+          "spec": {{"nodeName": "gpu-17", "containers": [{}], "volumes": [{{"name": "a", "emptyDir": {{}}}}, {{"name": "b"}}]}},
+          "status": {}}}]}})",
+      containers, status);
+  return parse_pods(json, wanted).value().at(0);
+}
+
+constexpr std::string_view kRunningNotReady =
+    R"({"containerStatuses": [{"name": "b", "ready": false, "state": {"running": {}}}]})";
+
+TEST(Pods, TheContainerWithGpusIsTheServingOne) {
+  const Candidate pod =
+      pod_with(R"({"name": "vllm-helper"}, {"name": "b", "resources": {"limits": {"nvidia.com/gpu": 8}},
+                                    "volumeMounts": [{"name": "a", "mountPath": "/scratch"}, {"name": "b", "mountPath": "/m"}]})",
+               kRunningNotReady);
+  EXPECT_EQ(pod.target.container, "b");
+  EXPECT_EQ(pod.target.node, "gpu-17");
+  EXPECT_EQ(pod.target.role, "decode");
+  EXPECT_EQ(pod.writable_folders, Strings{"/scratch"});
+  EXPECT_EQ(pod.unreachable, std::nullopt);
+}
+
+TEST(Pods, ASidecarThatMentionsVllmIsPassedOver) {
+  EXPECT_EQ(
+      pod_with(R"({"name": "routing-proxy", "args": ["--vllm-port=8200"]}, {"name": "b"})", kRunningNotReady)
+          .target.container,
+      "b");
+}
+
+TEST(Pods, SaysWhyAPodCannotBeEntered) {
+  constexpr std::string_view kOne = R"({"name": "b"})";
+  EXPECT_EQ(
+      pod_with(
+          kOne,
+          R"({"containerStatuses": [{"name": "b", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]})")
+          .unreachable,
+      "container b is not running (CrashLoopBackOff)");
+  EXPECT_EQ(pod_with(kOne, R"({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False",
+                               "reason": "Unschedulable", "message": "Insufficient rdma/ib"}]})")
+                .unreachable,
+            "the pod is not running (Pending, Unschedulable: Insufficient rdma/ib)");
+  EXPECT_EQ(pod_with(kOne, kRunningNotReady, "c").unreachable, "the pod has no container 'c'");
+}
+
+TEST(Pods, OnlyLabelsThatPlaceANodeAreKept) {
+  const auto nodes =
+      parse_node_labels("n1 Ready <none> 1d v1.34 owner=ann,example.com/leaf=7,pod=2\n", "pod");
+  EXPECT_EQ(nodes.at("n1"), (NameMap<std::string>{{"example.com/leaf", "7"}, {"pod", "2"}}));
+}
+
+TEST(Hosts, ReadsUsersRangesAndPeerAddresses) {
+  const std::vector<Target> hosts = parse_host_list("ops@gpu[1-2],n7:192.0.2.7,2001:db8::1").value();
+  ASSERT_EQ(hosts.size(), 4U);
+  EXPECT_EQ(hosts[1].name, "gpu2");
+  EXPECT_EQ(hosts[1].address, "ops@gpu2");
+  EXPECT_EQ(hosts[2].address, "n7");
+  EXPECT_EQ(hosts[2].ip, "192.0.2.7");
+  EXPECT_EQ(hosts[3].address, "2001:db8::1");
+}
+
+TEST(Hosts, ANameNeverBecomesAnOptionOrShell) {
+  for (const char* list : {"-oProxyCommand", "u@-x", "a;b", "$(x)", "a b", "n:22", "u@", ","}) {
+    EXPECT_FALSE(parse_host_list(list)) << list;
+  }
+}
+
+TEST(Hosts, AHostfileMayHaveCommentsAndSlots) {
+  EXPECT_EQ(parse_hostfile("# rack 1\n\n a slots=8 # note\nb[1-2], c\n").value().size(), 4U);
+  EXPECT_EQ(parse_hostfile("a\nb;c\n").error().message, "line 2: 'b;c' is not a host name");
+}
+
+TEST(RemoteCommand, IsWhatAPersonWouldType) {
+  const Selection selection{.context = "prod"};
+  const Target pod{
+      .kind = TargetKind::pod, .address = "decode-3", .kube_namespace = "llm", .container = "vllm"};
+  EXPECT_EQ(typed_command(selection, pod, "cat /sys/x"),
+            "kubectl --context prod -n llm exec decode-3 -c vllm -- cat /sys/x");
+  EXPECT_TRUE(typed_command(selection, pod, "ls | wc").ends_with("-- sh -c 'ls | wc'"));
+  EXPECT_EQ(typed_command(selection, {.kind = TargetKind::ssh, .address = "u@h"}, "ip rule"),
+            "ssh u@h 'ip rule'");
+  EXPECT_EQ(typed_command(selection, {.kind = TargetKind::root, .address = "/b"}, "cat /sys/x"),
+            "cat /b/sys/x");
+}
+
+TEST(Bootstrap, PassesThroughAnyLoginShell) {
+  for (const bool no_cache : {false, true}) {
+    EXPECT_EQ(bootstrap_script({{.arch = "x86_64"}}, {.no_cache = no_cache}).find_first_of("'!\n\\"),
+              std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace railcheck::fleet

@@ -1,0 +1,45 @@
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "render/html/sections.h"
+
+namespace railcheck::render {
+namespace {
+
+Measurement a_to_b(std::optional<double> gbps, Status status) {
+  return {.test = "rdma.write-bw",
+          .bytes = 1 << 20,
+          .from = {"a", "mlx5_0", "rail 0"},
+          .to = {"b", "mlx5_0", "rail 0"},
+          .status = status,
+          .gbps = gbps,
+          .expected_gbps = 392,
+          .error = gbps ? std::nullopt : std::optional("no answer")};
+}
+
+TEST(HeatMap, ARetestTakesThePlaceOfTheFirstFigure) {
+  Report report{.measurements = {a_to_b(196, Status::info)}};
+  EXPECT_TRUE(contains(heat_maps_section(report), "<td class=\"h2\""));
+  report.measurements.push_back(a_to_b(388, Status::pass));
+  report.measurements.back().purpose = "retest";
+  const std::string html = heat_maps_section(report);
+  EXPECT_TRUE(contains(html, ">388") && !contains(html, "<td class=\"h2\"")) << html;
+}
+
+TEST(HeatMap, OnlyAnErrorThatCountsIsDrawnAsAFailure) {
+  EXPECT_TRUE(contains(heat_maps_section({.measurements = {a_to_b({}, Status::fail)}}), "<td class=\"h5\""));
+  EXPECT_EQ(heat_maps_section({.measurements = {a_to_b({}, Status::info)}}), "");
+  EXPECT_EQ(heat_maps_section({.measurements = {a_to_b({}, Status::unknown)}}), "");
+}
+
+TEST(SizeSweep, APastedTableIsACurveAndNoHeatMap) {
+  const Report report{
+      .measurements = {
+          {.test = "perftest.write-bw", .bytes = 4096, .from = {"stdin"}, .gbps = 80, .purpose = "sweep"},
+          {.test = "perftest.write-bw", .bytes = 65536, .from = {"stdin"}, .gbps = 390}}};
+  EXPECT_TRUE(contains(sweeps_section(report), "<polyline"));
+  EXPECT_EQ(heat_maps_section(report), "");
+}
+
+}  // namespace
+}  // namespace railcheck::render
