@@ -67,7 +67,8 @@ void Options::declare_targets(Flags& flags) {
     for (const std::string& name : split_list(list)) add_unique(stacks, TRY(one_of<Stack>(name)));
     return {};
   };
-  flags.option("--for", "LIST", add_stacks, "Libraries that will cross nodes: nccl, nixl, deepep");
+  flags.option("--for", "LIST", add_stacks,
+               "Libraries that will cross nodes, besides those seen to: nccl, nixl, deepep");
   flags.parsed("--pid", "N", workload.pid, whole_number(1, 1 << 22), "The workload's process");
   flags.text("--env-file", "FILE", env_file, "NAME=value lines that replace the workload's environment");
   flags.text("--policy", "FILE", policy_file, "Expected counts, roles, thresholds and waivers (TOML)");
@@ -106,7 +107,7 @@ bool Options::names_targets() const {
 Result<Policy> Options::load_policy() const {
   Policy policy;
   if (!policy_file.empty()) policy = TRY(read_policy(policy_file, known_finding_ids()));
-  if (!stacks.empty()) policy.stacks = stacks;
+  for (const Stack stack : stacks) add_unique(policy.stacks, stack);
   if (profile) policy.profile = *profile;
   return policy;
 }

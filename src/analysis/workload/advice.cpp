@@ -13,7 +13,7 @@
 namespace railcheck::analysis {
 namespace {
 
-// A plan is replaced with each change to the draft, so it is held by its place in the prediction.
+// A plan is replaced with each change to the advice, so it is held by its place in the prediction.
 using PlanSlot = LibraryPlan Prediction::*;
 
 Policy with_stacks(const Topology& topology, Policy policy) {
@@ -364,8 +364,12 @@ Result<Advice> advise(const Topology& topology, const Policy& policy, std::optio
   if (prediction.deepep.may_cross() && !is_legacy_deepep(prediction)) advise_deepep(builder);
   choose_mooncake_gid(builder);
   builder.keep("NCCL_TOPO_FILE");
-  // Some flaws show only once a library has its ports.
+  // Some errors show only once a library has its ports.
   correct_settings(builder);
+  // Where PFC is hidden, a class that one library has just been given is the standard for the others.
+  for (const PlanSlot slot : {&Prediction::nccl, &Prediction::ucx, &Prediction::nvshmem}) {
+    if ((prediction.*slot).may_cross()) choose_class(builder, slot);
+  }
   for (const LibraryPlan* plan : {&prediction.nccl, &prediction.ucx, &prediction.nvshmem}) {
     if (plan->may_cross() && plan->obstacle != Obstacle::none) {
       builder.note(fmt::format("{} will still not use RDMA: {}.", plan->name, plan->wire_reason));

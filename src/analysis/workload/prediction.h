@@ -17,7 +17,7 @@ namespace railcheck::analysis {
 RAILCHECK_ENUM(LibraryKind, nccl, nvshmem, ucx, deepep);
 
 // unused   nothing shows it in use; being installed is not use
-// local    in use, but --for leaves it out or nothing shows it leaving the node
+// local    in use, but nothing shows it leaving the node
 // in_use   set up for the network, though nothing proves that it needs it
 // crosses  it must reach other nodes
 RAILCHECK_ENUM(Use, unused, local, in_use, crosses);

@@ -15,7 +15,8 @@ using Prefixes = std::initializer_list<std::string_view>;
 const Setting* setting_among(const Settings& settings, Prefixes prefixes) {
   return find_where(settings.all(), [&](const Setting& setting) {
     const auto begins = [&](std::string_view prefix) { return setting.name.starts_with(prefix); };
-    return find_where(prefixes, begins) != nullptr && !belongs_to_other_software(setting.name);
+    return !setting.value.empty() && find_where(prefixes, begins) != nullptr &&
+           !belongs_to_other_software(setting.name);
   });
 }
 
@@ -25,8 +26,15 @@ void raise_use(LibraryPlan& plan, Use use, std::string reason) {
   plan.use_reason = std::move(reason);
 }
 
+// A server says so when it spans nodes. Behind a script it is known by its own variables.
+bool may_keep_to_one_node(const LibraryPlan& plan, const Host& host) {
+  if (runs_server(host)) return true;
+  return plan.kind != LibraryKind::ucx && (plan.settings.integer("LWS_GROUP_SIZE") == 1 ||
+                                           setting_among(plan.settings, {"VLLM_NIXL_"}) != nullptr);
+}
+
 // Images set variables for every pod alike, so one that steers the network proves a need only where the
-// target was given rails, and no serving process looks content with one node.
+// target was given rails, and nothing suggests that the library keeps to one node.
 void weigh_settings(LibraryPlan& plan, const Topology& topology, Prefixes own, Prefixes steering) {
   if (plan.library != nullptr && plan.library->loaded)
     raise_use(plan, Use::local, "the process has loaded it");
@@ -34,7 +42,7 @@ void weigh_settings(LibraryPlan& plan, const Topology& topology, Prefixes own, P
     raise_use(plan, Use::local, setting->name + " is set");
   }
   if (const Setting* setting = setting_among(plan.settings, steering)) {
-    const bool needed = !runs_server(*topology.host) && !topology.rails().empty();
+    const bool needed = !may_keep_to_one_node(plan, *topology.host) && !topology.rails().empty();
     raise_use(plan, needed ? Use::crosses : Use::in_use, setting->name + " is set");
   }
 }
@@ -54,24 +62,31 @@ void find_deepep_use(LibraryPlan& deepep, const Topology& topology, const std::s
   }
 }
 
-void find_ucx_use(LibraryPlan& ucx, const Topology& topology) {
+// Vendors' NCCL recipes set UCX's variables for MPI's launcher, often to plain TCP.
+bool is_for_a_launcher(const Prediction& prediction) {
+  const Host& host = *prediction.topology->host;
+  const WorkloadLibrary* nixl = host.library("nixl");
+  return prediction.nccl.may_cross() && !runs_server(host) && (nixl == nullptr || !nixl->loaded) &&
+         setting_among(prediction.ucx.settings, {"NIXL_", "VLLM_NIXL_"}) == nullptr;
+}
+
+void find_ucx_use(Prediction& prediction) {
+  const Topology& topology = *prediction.topology;
   const Host& host = *topology.host;
+  LibraryPlan& ucx = prediction.ucx;
   weigh_settings(ucx, topology, {"UCX_", "NIXL_"},
                  {"UCX_NET_DEVICES", "UCX_TLS", "UCX_IB_GID_", "UCX_IB_TRAFFIC_", "UCX_IB_SL", "VLLM_NIXL_"});
+  if (is_for_a_launcher(prediction)) ucx.use = std::min(ucx.use, Use::local);
   // On one machine, prefill and decode may be neighbours that need no network.
   if (has_hint(host, "nixl")) {
     raise_use(ucx, topology.rails().empty() ? Use::in_use : Use::crosses, "the command line names NIXL");
   }
 }
 
-void apply_stacks(LibraryPlan& plan, const Policy& policy, Stack stack) {
-  if (has(policy.stacks, stack)) {
-    plan.use = Use::crosses;
-    plan.use_reason = fmt::format("--for {}", name_of(stack));
-  } else if (!policy.stacks.empty() && plan.may_cross()) {
-    plan.use = Use::local;
-    plan.use_reason = "--for leaves it out";
-  }
+void apply_stack(LibraryPlan& plan, const Policy& policy, Stack stack) {
+  if (!has(policy.stacks, stack)) return;
+  plan.use = Use::crosses;
+  plan.use_reason = fmt::format("--for {}", name_of(stack));
 }
 
 // DeepEP's legacy buffer runs on NVSHMEM, and its current one on NCCL. A build may hold both.
@@ -85,7 +100,9 @@ void follow_deepep(Prediction& prediction) {
   if (!legacy && deepep_kernels(prediction) == DeepEpKernels::v2) return;
   if (legacy || nvshmem.use != Use::unused) {
     raise_use(nvshmem, deepep.use, "DeepEP uses it");
-  } else if (deepep.library == nullptr || nvshmem.library != nullptr) {
+  } else if (setting_among(deepep.settings, {"EP_OVERRIDE_RDMA_", "EP_DEFAULT_RDMA_"}) == nullptr &&
+             (deepep.library == nullptr || nvshmem.library != nullptr)) {
+    // Only the current buffer reads those variables.
     raise_use(nvshmem, Use::in_use, "DeepEP's legacy buffer uses it");
   }
   nvshmem.gpu_initiated = nvshmem.may_cross();
@@ -141,13 +158,12 @@ void find_uses(Prediction& prediction, const Policy& policy) {
   if (!multi_node.empty()) raise_use(prediction.nccl, Use::crosses, multi_node);
   weigh_settings(prediction.nvshmem, topology, {"NVSHMEM_"},
                  {"NVSHMEM_IB", "NVSHMEM_HCA_", "NVSHMEM_REMOTE_"});
-  find_ucx_use(prediction.ucx, topology);
+  find_ucx_use(prediction);
   find_deepep_use(prediction.deepep, topology, multi_node);
 
-  apply_stacks(prediction.nccl, policy, Stack::nccl);
-  apply_stacks(prediction.ucx, policy, Stack::nixl);
-  apply_stacks(prediction.deepep, policy, Stack::deepep);
-  if (!has(policy.stacks, Stack::deepep)) apply_stacks(prediction.nvshmem, policy, Stack::deepep);
+  apply_stack(prediction.nccl, policy, Stack::nccl);
+  apply_stack(prediction.ucx, policy, Stack::nixl);
+  apply_stack(prediction.deepep, policy, Stack::deepep);
   follow_deepep(prediction);
 }
 

@@ -199,12 +199,12 @@ Findings gin_mtu(const CheckContext& context, const LibraryPlan& plan) {
   constexpr int kAssumedMtu = 4096;
   if (analysis::is_legacy_deepep(context.prediction) || plan.ports.empty()) return {};
   std::vector<const Nic*> small;
+  bool all_seen = true;
   for (const PortPlan* port : plan.busy_ports()) {
+    all_seen = all_seen && port->nic->rdma_mtu;
     if (port->nic->rdma_mtu.value_or(kAssumedMtu) < kAssumedMtu) small.push_back(port->nic);
   }
-  if (small.empty())
-    return or_pass({}, passed("DeepEP's ports have an RDMA MTU of 4096"),
-                   plan.ports.front().nic->rdma_mtu.has_value());
+  if (small.empty()) return or_pass({}, passed("DeepEP's ports have an RDMA MTU of 4096"), all_seen);
   return {{.status = Status::warn,
            .subject = small.front()->name,
            .summary = fmt::format("DeepEP may hang at an RDMA MTU of {} on {}", *small.front()->rdma_mtu,

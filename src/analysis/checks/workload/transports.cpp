@@ -53,8 +53,11 @@ bool names_a_dead_rail(const CheckContext& context, const LibraryPlan& plan) {
 Findings library_transport(const CheckContext& context, const LibraryPlan& plan) {
   if (plan.wire == Wire::unknown)
     return {not_seen(context, plan.name, "the transport of " + plan.name, unseen(plan.wire_reason))};
-  if (plan.wire == Wire::plugin)
-    return {passed(fmt::format("{} will use a plug-in: {}", plan.name, plan.wire_reason))};
+  if (plan.wire == Wire::plugin) {
+    return {not_seen(context, plan.name, "the transport of " + plan.name,
+                     unseen(fmt::format("a plug-in chooses it by rules of its own ({})", plan.wire_reason)),
+                     "railcheck test -t nccl")};
+  }
   if (plan.wire == Wire::rdma) {
     return {
         passed(fmt::format("{} will use RDMA on {}", plan.name, count_of(plan.busy_ports().size(), "port")))};

@@ -201,7 +201,7 @@ TEST(LibraryUse, ComesFromForOrElseTheEvidence) {
   EXPECT_EQ(Predicted(with(idle(roce_host()), {{"NCCL_IB_TC", "106"}}))->nccl.use, Use::crosses);
   EXPECT_EQ(Predicted(roce_host())->nccl.use, Use::in_use);
   EXPECT_EQ(Predicted(with(roce_host(), {{"LWS_GROUP_SIZE", "2"}}))->nccl.use, Use::crosses);
-  EXPECT_EQ(Predicted(roce_host(), crossing({Stack::nixl}))->nccl.use, Use::local);
+  EXPECT_EQ(Predicted(roce_host(), crossing({Stack::nixl}))->nccl.use, Use::in_use);
   EXPECT_EQ(Predicted(idle(roce_host()), crossing({Stack::deepep}))->nccl.use, Use::crosses);
 }
 

@@ -45,7 +45,6 @@ TEST(FallBackToTcp, FailsOnlyWhereTheLibraryMustCrossNodes) {
   EXPECT_EQ(finding.subject, "NCCL_IB_DISABLE");
   EXPECT_EQ(nccl_alarms(host), "fail nccl.transport");
   EXPECT_EQ(alarms_for(host), "warn nccl.transport");
-  EXPECT_EQ(nixl_alarms(host), "");
   EXPECT_EQ(nccl_alarms(roce_host(), {{"NCCL_IB_DISABLE", "0"}}), "");
   EXPECT_EQ(nccl_alarms(roce_host(), {{"NCCL_NET", "Socket"}}), "fail nccl.transport");
 }
@@ -85,7 +84,9 @@ TEST(NamedNetwork, MustBeBuiltInOrHaveItsPlugin) {
   host.workload.libraries["nccl-net"] = unseen("the tree has no library folder");
   EXPECT_EQ(judge(host).status("nccl.transport"), "unknown");
   add_library(host, "nccl-net", "");
-  EXPECT_EQ(judge(host).status("nccl.transport"), "pass");
+  EXPECT_EQ(nccl_alarms(host), "");
+  EXPECT_EQ(judge(host).one("nccl.transport", Status::unknown).summary,
+            "the transport of NCCL: a plug-in chooses it by rules of its own (NCCL_NET=gIB)");
   EXPECT_EQ(nccl_alarms(amd_host(), {{"NCCL_NET", "ROCM-IB"}}), "");
 }
 
