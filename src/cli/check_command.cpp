@@ -1,4 +1,5 @@
 #include "analysis/checks/check.h"
+#include "analysis/topology/essentials.h"
 #include "cli/command.h"
 #include "cli/gate.h"
 #include "cli/install.h"
@@ -29,6 +30,7 @@ class CheckCommand final : public Command {
         TRY(open_and_install(options_, install_, {.explain_verify = options_.explain_verify})).session;
     report = session->new_report("check");
     append(report.findings, checks::run_checks(session->topologies(), session->policy()));
+    append(report.unverified, analysis::unseen_essentials(session->topologies()));
     return deliver(report, options_, session.get());
   }
 

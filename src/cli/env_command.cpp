@@ -1,3 +1,4 @@
+#include "analysis/topology/essentials.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -27,15 +28,16 @@ class EnvCommand final : public Command {
       if (topology.host->unreachable) continue;
       analysis::Advice advice = TRY(analysis::advise(topology, session->policy(), gpu_));
       targets.push_back({topology.host->target.name, std::move(advice.variables), std::move(advice.notes)});
-      if (topology.rails().empty()) without_rails.push_back(targets.back().name);
+      if (analysis::unseen_rails(topology) || (topology.rails().empty() && !session->policy().stacks.empty()))
+        without_rails.push_back(targets.back().name);
     }
     const std::string text = options_.format == Format::json ? "" : TRY(one_text(targets));
     const ExitCode code =
         TRY(deliver([&] { return std::string(text); }, [&] { return render::advice_as_json(targets); },
                     options_, session.get()));
-    if (without_rails.empty() || session->policy().stacks.empty()) return code;
+    if (without_rails.empty()) return code;
     // eval shows neither the comments nor the exit code.
-    tell(fmt::format("railcheck: no RDMA rail on {}; `railcheck check` says why",
+    tell(fmt::format("railcheck: RDMA rails are missing or not seen on {}; `railcheck check` says why",
                      list_of(fold_names(without_rails))));
     return ExitCode::unverified;
   }

@@ -1,4 +1,5 @@
 #include "analysis/checks/check.h"
+#include "analysis/topology/essentials.h"
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -19,6 +20,8 @@ class FixCommand final : public Command {
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
     Report report = session->new_report("fix");
     append(report.findings, checks::run_checks(session->topologies(), session->policy()));
+    const Strings unseen = analysis::unseen_essentials(session->topologies());
+    append(report.unverified, unseen);
     apply_policy(report, session->policy(), utc_timestamp(unix_seconds()));
     const auto script = [&] { return render::fix_script(report, session->hosts()); };
     const auto findings = [&] {
@@ -26,7 +29,9 @@ class FixCommand final : public Command {
       std::erase_if(report.findings, [](const Finding& finding) { return !is_fault(finding.status); });
       return report_to_json(report);
     };
-    return deliver(script, findings, options_, session.get());
+    const ExitCode code = TRY(deliver(script, findings, options_, session.get()));
+    for (const std::string& reason : unseen) tell("railcheck: " + reason);
+    return unseen.empty() ? code : ExitCode::unverified;
   }
 
  private:

@@ -33,7 +33,10 @@ struct TargetOutline {
   bool reached = true;
   std::vector<DeviceOutline> gpus;
   std::vector<DeviceOutline> rails;
-  RAILCHECK_FIELDS(name, kind, node, reached, gpus, rails)
+  // False where the list may be short because its source could not be read.
+  bool gpus_seen = true;
+  bool rails_seen = true;
+  RAILCHECK_FIELDS(name, kind, node, reached, gpus, rails, gpus_seen, rails_seen)
 };
 
 struct CounterChange {

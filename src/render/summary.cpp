@@ -70,6 +70,15 @@ size_t count_devices(const Report& report, std::vector<DeviceOutline> TargetOutl
   return count;
 }
 
+// "8 rails", "at least 8 rails" or "rails not seen".
+std::string counted(const Report& report, std::vector<DeviceOutline> TargetOutline::* devices,
+                    bool TargetOutline::* seen, std::string_view noun) {
+  const size_t count = count_devices(report, devices);
+  if (find_where(report.targets, [&](const TargetOutline& target) { return !(target.*seen); }) == nullptr)
+    return count_of(count, noun);
+  return count == 0 ? fmt::format("{}s not seen", noun) : "at least " + count_of(count, noun);
+}
+
 }  // namespace
 
 Strings FindingGroup::targets() const {
@@ -175,8 +184,8 @@ std::string headline(const Report& report) {
                                                 : count_of(report.targets.size(), noun_for(report.targets));
   if (unreached == report.targets.size()) return line + ", not reached";
   if (unreached > 0) line += fmt::format(" ({} not reached)", unreached);
-  line += fmt::format(", {}, {}", count_of(count_devices(report, &TargetOutline::gpus), "GPU"),
-                      count_of(count_devices(report, &TargetOutline::rails), "rail"));
+  line += fmt::format(", {}, {}", counted(report, &TargetOutline::gpus, &TargetOutline::gpus_seen, "GPU"),
+                      counted(report, &TargetOutline::rails, &TargetOutline::rails_seen, "rail"));
   return traits.empty() ? line : fmt::format("{} ({})", line, join(traits, ", "));
 }
 

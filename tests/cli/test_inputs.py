@@ -82,7 +82,7 @@ def test_an_unreadable_file_in_a_tree_is_unknown_and_costs_nothing_else(capped, 
     root = tree(bonded_host())
     (root / PORT / "state").unlink()
     spoil(root / PORT / "state")
-    result = capped.json("check", "--root", root).expect(0)
+    result = capped.json("check", "--root", root).expect(3)
     assert result.finding("port.state", "unknown")["subject"] == "mlx5_bond_0"
     assert result.findings("pcie.link-width", "pass")
 

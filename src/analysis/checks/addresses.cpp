@@ -96,6 +96,11 @@ Findings check_gids(const CheckContext& context) {
       found.push_back(no_usable_gid(context, *nic, any_routable));
     } else if (!nic->gid->type.known()) {
       found.push_back(not_seen(context, nic->name, "GID types", nic->gid->type.gap()));
+    } else if (has_own_network(context.host) &&
+               analysis::gid_owner(context.host, *nic->gid) == analysis::GidOwner::unknown) {
+      found.push_back(not_seen(context, nic->name, "whose the GIDs are",
+                               gap_or("the addresses are not visible", context.host.network.interfaces,
+                                      fact_of(nic->interface, &Interface::addresses), nic->gid->netdev)));
     } else {
       readings.add(port_file(*nic, fmt::format("gids/{}", nic->gid->index)), gid_file_text(*nic->gid));
     }

@@ -11,8 +11,13 @@ Findings check_arp(const CheckContext& context) {
   const Strings names{"arp_ignore", "arp_filter", "rp_filter"};
   Findings found;
   Finding pass;
+  const Interface* unread = find_where(host.network.interfaces.or_empty(), [](const Interface& interface) {
+    return interface.addresses.hidden() && !interface.running.is(false);
+  });
   for (const Nic* nic : routed_rails(context)) {
     std::vector<const Interface*> sharers = subnet_mates(host, *nic);
+    if (sharers.empty() && unread != nullptr)
+      found.push_back(not_seen(context, nic->name, "who shares the rail's subnet", unread->addresses.gap()));
     if (sharers.empty() || !nic->subnet->address.is_v4()) continue;
     sharers.insert(sharers.begin(), nic->interface);
     if (!effective_setting(host, *nic->interface, "arp_ignore")) {

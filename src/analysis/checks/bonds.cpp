@@ -64,17 +64,26 @@ Findings check_bonds(const CheckContext& context) {
       // The speed of a macvlan shows two live members, but cannot tell a lost one from a backup.
       if (contains(nic->device->name, "bond") && nic->bandwidth.members < 2 &&
           context.host.settled_by.empty()) {
-        found.push_back(not_seen(context, nic->name, "bond members", unseen("the bond is not visible")));
+        found.push_back(not_seen(context, nic->name, "bond members",
+                                 gap_or("the bond is not visible", context.host.network.interfaces,
+                                        fact_of(nic->interface, &Interface::speed_mbps))));
       }
       continue;
     }
     const std::vector<BondMember> members = nic->bond->bond.value_or(Bond{}).members;
     const analysis::BondState state = analysis::bond_state(context.host, *nic->bond);
-    const auto unread = [](const BondMember& member) { return !member.up.known(); };
+    // A member that carries nothing may be in another aggregator.
+    const auto idle = [](const BondMember& member) { return !member.active.is(true); };
+    const bool may_stray = state.aggregates && find_where(members, idle) != nullptr;
+    const BondMember* unread = find_where(members, [&](const BondMember& member) {
+      return !member.up.known() || (may_stray && member.aggregator.hidden());
+    });
     if (!members.empty() && state.degraded()) {
       found.push_back(degraded_bond(context, *nic, state));
-    } else if (members.empty() || find_where(members, unread) != nullptr) {
-      found.push_back(not_seen(context, nic->name, "bond members", unseen("their state is not visible")));
+    } else if (members.empty() || unread != nullptr) {
+      found.push_back(not_seen(context, nic->name, "bond members",
+                               gap_or("their state is not visible", fact_of(unread, &BondMember::up),
+                                      fact_of(unread, &BondMember::aggregator))));
     } else {
       for (const BondMember& member : members)
         readings.add(net_file(member.name, "bonding_slave/mii_status"), "up");

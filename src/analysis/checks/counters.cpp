@@ -14,8 +14,12 @@ enum class CounterKind { link_error, link_drop, exhausted, congestion, other };
 struct WatchedCounter {
   std::string_view name;
   CounterKind kind;
-  uint64_t ceiling = 0;  // an InfiniBand port counter stops here; it means nothing on Ethernet
+  uint64_t ceiling = 0;  // an InfiniBand port counter stops here
 };
+
+constexpr uint64_t kManyEvents = 10;
+// Half of the interface's carrier_changes. It stands in where the port's own count of drops is hidden.
+constexpr std::string_view kCarrierDrops = "carrier losses";
 
 constexpr std::array kWatchedCounters{
     WatchedCounter{"symbol_error", CounterKind::link_error, 65535},
@@ -37,6 +41,7 @@ constexpr std::array kWatchedCounters{
     WatchedCounter{"rx_crc_errors.nic", CounterKind::link_error},  // ice
     WatchedCounter{"link_down_events_phy", CounterKind::link_drop},
     WatchedCounter{"link_down_events", CounterKind::link_drop},  // bnxt_en
+    WatchedCounter{kCarrierDrops, CounterKind::link_drop},
     WatchedCounter{"req_transport_retries_exceeded", CounterKind::exhausted},
     WatchedCounter{"req_rnr_retries_exceeded", CounterKind::exhausted},
     WatchedCounter{"max_retry_exceeded", CounterKind::exhausted},  // bnxt_re
@@ -56,20 +61,41 @@ struct CountedRail {
   const Nic* nic = nullptr;
   CounterValues values;
 
-  // Null if the port has no such counter, or it means nothing there.
+  bool has_ceiling(const WatchedCounter& counter) const {
+    return counter.ceiling > 0 && nic->transport == Transport::infiniband;
+  }
+  // Null if the port has no such counter. Of InfiniBand's, only the count of drops means anything on
+  // Ethernet.
   const uint64_t* count(const WatchedCounter& counter) const {
-    return counter.ceiling > 0 && nic->transport != Transport::infiniband ? nullptr
-                                                                          : lookup(values, counter.name);
+    const bool applies = counter.ceiling == 0 || has_ceiling(counter) || counter.name == "link_downed";
+    return applies ? lookup(values, counter.name) : nullptr;
   }
   bool saturated(const WatchedCounter& counter) const {
-    return counter.ceiling > 0 && count(counter) != nullptr && *count(counter) == counter.ceiling;
+    return has_ceiling(counter) && count(counter) != nullptr && *count(counter) == counter.ceiling;
+  }
+  // The others can show a fault, but their zero proves nothing of the cable.
+  bool vouches(const WatchedCounter& counter) const {
+    return count(counter) != nullptr && (counter.ceiling == 0 || has_ceiling(counter)) &&
+           counter.name != "rx_icrc_encapsulated" && counter.name != kCarrierDrops;
   }
 };
 
 std::vector<CountedRail> counted_rails(const CheckContext& context) {
   std::vector<CountedRail> rails;
   for (const Nic* nic : working_rails(context)) {
-    if (nic->transport != Transport::efa) rails.push_back({nic, counters_of(context, *nic)});
+    if (nic->transport == Transport::efa) continue;
+    CountedRail& rail = rails.emplace_back(CountedRail{nic, counters_of(context, *nic)});
+    const auto counts_drops = [&](const WatchedCounter& counter) {
+      return counter.kind == CounterKind::link_drop && rail.vouches(counter);
+    };
+    // An interface that is handed from pod to pod loses its carrier each time.
+    if (find_where(kWatchedCounters, counts_drops) != nullptr || nic->virtual_function ||
+        has_own_network(context.host))
+      continue;
+    for (const Interface* port : nic->physical_interfaces) {
+      if (port->carrier_changes.known())
+        rail.values[std::string(kCarrierDrops)] += *port->carrier_changes / 2;
+    }
   }
   return rails;
 }
@@ -82,7 +108,12 @@ const PortCounters* port_counters(const CheckContext& context, const Nic& nic) {
 // Counts keep rising, so the command shows only that this one is not zero.
 Finding with_counter(const CheckContext& context, const Nic& nic, std::string_view name, Finding finding) {
   const PortCounters* port = port_counters(context, nic);
-  if (port != nullptr && port->standard.or_empty().contains(name)) {
+  if (name == kCarrierDrops) {
+    finding.reproduce = "grep -H .";
+    for (const Interface* interface : nic.physical_interfaces)
+      finding.reproduce += " " + net_file(interface->name, "carrier_changes");
+    name = "carrier_changes";
+  } else if (port != nullptr && port->standard.or_empty().contains(name)) {
     finding.reproduce = "grep -Hvx 0 " + port_file(nic, fmt::format("counters/{}", name));
   } else if (port != nullptr && port->hardware.or_empty().contains(name)) {
     finding.reproduce =
@@ -112,14 +143,16 @@ struct CounterTally {
 bool is_alarming(const CheckContext& context, const std::vector<CountedRail>& rails, const CountedRail& rail,
                  const WatchedCounter& counter) {
   constexpr uint64_t kManyErrors = 100;
-  constexpr uint64_t kManyEvents = 10;
   constexpr uint64_t kStandsOut = 5;
   const uint64_t count = *rail.count(counter);
   if (counter.kind == CounterKind::congestion || rail.nic->software) return false;
-  if (counter.kind == CounterKind::link_error) {
-    const double hours = context.host.box.uptime_seconds.value_or(0) / 3600;
+  const double hours = context.host.box.uptime_seconds.value_or(0) / 3600;
+  if (counter.kind == CounterKind::link_error)
     return count >= kManyErrors && static_cast<double>(count) >= hours;
-  }
+  // No switch reboots every day.
+  if (counter.kind == CounterKind::link_drop && count >= kManyErrors &&
+      static_cast<double>(count) >= hours / 24)
+    return true;
   // What all rails have counted alike was a switch's reboot, or a peer's death.
   std::vector<uint64_t> others;
   for (const CountedRail& other : rails) {
@@ -135,9 +168,9 @@ CounterTally tally_counters(const CheckContext& context, const std::vector<Count
   for (const WatchedCounter& counter : kWatchedCounters) {
     const uint64_t* count = has(kinds, counter.kind) ? rail.count(counter) : nullptr;
     if (count == nullptr) continue;
-    // It counts only what the port's own checks let through, and cannot vouch for the cable.
-    tally.seen = tally.seen || counter.name != "rx_icrc_encapsulated" || *count > 0;
-    if (*count == 0) continue;
+    tally.seen = tally.seen || rail.vouches(counter);
+    // Setting an interface up changes its carrier a few times.
+    if (*count < (counter.name == kCarrierDrops ? kManyEvents : 1)) continue;
     tally.nonzero.push_back(fmt::format("{} {}", *count, counter.name));
     const bool alarming = is_alarming(context, rails, rail, counter);
     if (tally.worst.empty() || (alarming && !tally.alarming)) tally.worst = counter.name;
@@ -146,11 +179,21 @@ CounterTally tally_counters(const CheckContext& context, const std::vector<Count
   return tally;
 }
 
+// Null if ethtool's counters of each of the rail's physical ports were read, or not asked for.
+const InterfaceCounters* unread_port(const CheckContext& context, const Nic& nic) {
+  return find_where(context.host.details.interfaces, [&](const InterfaceCounters& counters) {
+    return counters.values.hidden() &&
+           has(nic.physical_interfaces, context.host.interface(counters.interface));
+  });
+}
+
 Gap why_uncounted(const CheckContext& context, const Nic& nic, bool link_level) {
   const PortCounters* port = port_counters(context, nic);
   if (link_level && nic.transport != Transport::infiniband) {
     const bool hidden = nic.physical_interfaces.empty() || nic.virtual_function;
-    return unseen(hidden ? "only the physical port's interface has them" : "ethtool did not report them");
+    if (hidden) return unseen("only the physical port's interface has them");
+    return gap_or("ethtool did not report them",
+                  fact_of(unread_port(context, nic), &InterfaceCounters::values));
   }
   if (port == nullptr) return unseen("not read");
   const Fact<CounterValues>& source = link_level ? port->standard : port->hardware;
@@ -178,7 +221,9 @@ Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
   for (const CountedRail& rail : rails) {
     const Nic& nic = *rail.nic;
     const CounterTally tally = tally_counters(context, rails, rail, rule.kinds);
-    if (!tally.seen && !(rule.link_level && nic.software)) {
+    const bool in_part =
+        rule.link_level && nic.transport != Transport::infiniband && unread_port(context, nic) != nullptr;
+    if ((!tally.seen || in_part) && !(rule.link_level && nic.software)) {
       found.push_back(
           not_seen(context, nic.name, rule.counters, why_uncounted(context, nic, rule.link_level)));
     }
@@ -201,18 +246,20 @@ Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
 }
 
 Findings check_link_errors(const CheckContext& context) {
-  return judge_lifetime(context,
-                        {.kinds = {CounterKind::link_error, CounterKind::link_drop},
-                         .link_level = true,
-                         .counters = "link error counters",
-                         .verb = "counted",
-                         .noun = "link errors",
-                         .basis = "100 errors and one an hour, or 10 drops and five times the other rails'",
-                         .if_many = "Corrupt packets are resent, and a drop ends the job.",
-                         .if_some = "Plugging a cable or rebooting a switch does that.",
-                         .fix = "see whether they still rise, with `railcheck counters --duration 60s`; if "
-                                "so, clean or replace the cable and the transceivers",
-                         .pass = "no rail has counted many link errors"});
+  return judge_lifetime(
+      context,
+      {.kinds = {CounterKind::link_error, CounterKind::link_drop},
+       .link_level = true,
+       .counters = "link error counters",
+       .verb = "counted",
+       .noun = "link errors",
+       .basis =
+           "100 errors and one an hour, 100 drops and one a day, or 10 drops and five times the other rails'",
+       .if_many = "Corrupt packets are resent, and a drop ends the job.",
+       .if_some = "Plugging a cable or rebooting a switch does that.",
+       .fix = "see whether they still rise, with `railcheck counters --duration 60s`; if "
+              "so, clean or replace the cable and the transceivers",
+       .pass = "no rail has counted many link errors"});
 }
 
 Findings check_exhausted_retries(const CheckContext& context) {
@@ -243,7 +290,7 @@ Findings check_saturation(const CheckContext& context) {
     Strings harmless;
     const WatchedCounter* first = nullptr;
     for (const WatchedCounter& counter : kWatchedCounters) {
-      judged = judged || (counter.ceiling > 0 && rail.count(counter) != nullptr);
+      judged = judged || (rail.has_ceiling(counter) && rail.count(counter) != nullptr);
       if (!rail.saturated(counter)) continue;
       if (is_stuck_everywhere(rails, counter)) {
         harmless.emplace_back(counter.name);
@@ -307,9 +354,9 @@ std::vector<Check> counter_checks() {
   return {
       {.id = "counters.lifetime-errors",
        .title = "No rail has counted many link errors or drops",
-       .why = "They point to a cable or transceiver. It takes 100 errors and one an hour, or 10 drops and "
-              "five times "
-              "the other rails'; fewer are information.",
+       .why = "They point to a cable or transceiver. Warns after 100 errors that average one an hour, or 100 "
+              "drops that average one a day. Also warns when a link has gone down 10 times, and five times "
+              "as often as the host's other rails.",
        .on_target = check_link_errors,
        .yields_to = "counters.saturated"},
       {.id = "counters.lifetime-retries",

@@ -2,6 +2,8 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
+#include "analysis/topology/essentials.h"
+#include "analysis/topology/roles.h"
 
 namespace railcheck::checks {
 namespace {
@@ -72,11 +74,10 @@ bool lacks_verbs_module(const Host& host) {
 
 Findings check_rdma_devices(const CheckContext& context) {
   const Host& host = context.host;
-  if (host.rdma.hidden()) return {not_seen(context, "", "RDMA devices", host.rdma.gap())};
+  if (const std::optional<Gap> gap = analysis::unseen_devices(context.topology))
+    return {not_seen(context, "", host.rdma.hidden() ? "RDMA devices" : "RDMA ports", *gap)};
   const size_t devices = host.rdma.or_empty().size();
   const size_t rails = context.topology.rails().size();
-  if (devices > 0 && context.topology.nics.empty())
-    return {not_seen(context, "", "RDMA ports", unseen("none is listed"))};
   if (rails > 0 && !lacks_verbs_module(host)) {
     return {passed(fmt::format("{}, with {}", count_of(devices, "RDMA device"), count_of(rails, "rail")),
                    "ls /sys/class/infiniband | wc -l", std::to_string(devices))};
@@ -91,9 +92,27 @@ Findings check_rdma_devices(const CheckContext& context) {
   return {finding};
 }
 
+// Only rails are judged, so a faulty rail that is taken for another kind of port would go unreported.
+Findings check_roles(const CheckContext& context) {
+  Findings found;
+  for (const Nic& nic : context.topology.nics) {
+    if (nic.role == NicRole::rail || nic.role == NicRole::management || nic.software ||
+        analysis::rule_for(nic, context.policy) != nullptr)
+      continue;
+    const Gap gap =
+        gap_or("", nic.port->state, nic.port->link_layer, nic.active ? nic.port->rate_gbps : Fact<double>(),
+               context.host.pci, nic.device->pci, fact_of(nic.pci, &PciDevice::vendor),
+               fact_of(nic.pci, &PciDevice::device));
+    if (gap.reason.empty()) continue;
+    found.push_back(not_seen(context, nic.name, "whether the other ports are rails", gap,
+                             "give each port its role with [[nic]] in a policy"));
+  }
+  return found;
+}
+
 Findings check_rail_count(const CheckContext& context) {
   const Nics rails = context.topology.rails();
-  if (!context.policy.rails || rails.empty()) return {};
+  if (!context.policy.rails || rails.empty() || analysis::unseen_devices(context.topology)) return {};
   const auto expected = static_cast<size_t>(*context.policy.rails);
   if (rails.size() == expected) return {passed(count_of(expected, "rail") + ", as the policy expects")};
   Strings names;
@@ -137,6 +156,10 @@ Findings check_firmware(const CheckContext& context) {
   for (const Nic* nic : rails) {
     const Strings versions = values_on_like_boards(*nic, rails, firmware_of);
     const std::string version = firmware_of(*nic);
+    const RdmaDevice& device = *nic->device;
+    const bool board_unread = device.board_id.hidden() && versions.size() < 2;
+    if (!nic->software && rails.size() > 1 && (device.firmware.hidden() || board_unread))
+      found.push_back(not_seen(context, nic->name, "firmware", gap_or("", device.firmware, device.board_id)));
     if (version.empty() || versions.size() < 2) continue;
     readings.add(rdma_file(*nic, "fw_ver"), version);
     const Majority<std::string> usual = majority_of(versions);
@@ -165,7 +188,11 @@ Findings check_driver(const CheckContext& context) {
   for (const Nic* nic : rails) {
     const Strings drivers = values_on_like_boards(*nic, rails, driver_of);
     const std::string driver = driver_of(*nic);
-    if (driver.empty() || drivers.size() < 2 || nic->software) continue;
+    if (drivers.size() < 2 || nic->software) continue;
+    if (driver.empty()) {
+      found.push_back(not_seen(context, nic->name, "driver", unseen("no interface of the rail names it")));
+      continue;
+    }
     judged = true;
     const Majority<std::string> usual = majority_of(drivers);
     // A version that could not be read on one of the two is no difference.
@@ -202,8 +229,9 @@ Findings check_guids(const CheckContext& context) {
     // An Ethernet VF gets its identity when a pod takes it; an InfiniBand one needs it beforehand.
     const bool pooled = infiniband && !in_pod(context.host) && is_vf_of_a_rail(nic, rails);
     const Fact<std::string>& guid = nic.device->node_guid;
-    if ((nic.role != NicRole::rail && !pooled) || nic.transport == Transport::efa || !guid.known()) continue;
-    if (is_down(nic) && !infiniband) continue;
+    if ((nic.role != NicRole::rail && !pooled) || nic.transport == Transport::efa) continue;
+    if (guid.hidden()) found.push_back(not_seen(context, nic.name, "node GUID", guid.gap()));
+    if (!guid.known() || (is_down(nic) && !infiniband)) continue;
     readings.add(rdma_file(nic, "node_guid"), *guid);
     if (guid->empty() || guid->find_first_not_of("0:") != std::string::npos) continue;
     found.push_back(
@@ -241,6 +269,8 @@ Findings check_vf_counts(const CheckContext& context) {
       if (vf_count(*other)) counts.push_back(*vf_count(*other));
     }
     const Majority<int> usual = majority_of(counts);
+    const Fact<int>& vfs = fact_of(nic->pci, &PciDevice::sriov_numvfs);
+    if (usual.value > 0 && vfs.hidden()) found.push_back(not_seen(context, nic->name, "VF count", vfs.gap()));
     if (!count || counts.size() < 2 || usual.value == 0) continue;
     const std::string file = pci_file(nic->pci->address, "sriov_numvfs");
     readings.add(file, std::to_string(*count));
@@ -331,6 +361,9 @@ std::vector<Check> device_checks() {
       {"rdma.devices", "There is an RDMA device",
        "Without one, traffic between nodes uses TCP. That is a warning, and a failure under --for.",
        check_rdma_devices},
+      {"rdma.roles", "What tells a rail from the other ports can be seen",
+       "Only rails are judged. A port whose place, model or link is hidden may be a faulty rail.",
+       check_roles},
       {"rdma.rail-count", "There are as many rails as the policy expects",
        "A card that has dropped off the bus leaves no port that could be seen to be down.", check_rail_count},
       {"rdma.namespace-mode", "Whether RDMA devices are exclusive to one namespace (information)",

@@ -92,8 +92,11 @@ std::optional<Finding> egress_fault(const CheckContext& context, const Nic& nic,
   if (leads_nowhere(context.host, nic, bound)) return unrouted_rail(context, nic, bound);
   if (leaves_elsewhere(nic, &bound)) return misrouted_rail(context, nic, bound);
   // Only a socket inside a VRF gets that VRF's routes.
-  if (in_vrf(context.host, *nic.interface) || !leaves_elsewhere(nic, route.unbound)) return std::nullopt;
-  return misrouted_rail(context, nic, *route.unbound);
+  if (in_vrf(context.host, *nic.interface)) return std::nullopt;
+  if (leaves_elsewhere(nic, route.unbound)) return misrouted_rail(context, nic, *route.unbound);
+  const Fact<std::vector<Route>>& tables = context.host.network.routes;
+  if (!route.unbound->route.hidden() && !tables.hidden()) return std::nullopt;
+  return not_seen(context, nic.name, "routes of the rails", gap_or("", route.unbound->route, tables));
 }
 
 Findings check_egress(const CheckContext& context) {
@@ -105,8 +108,9 @@ Findings check_egress(const CheckContext& context) {
     const bool unread =
         nic->gid != nullptr && (nic->interface == nullptr || nic->interface->addresses.hidden());
     if (unread && !has(rails, nic)) {
-      found.push_back(
-          not_seen(context, nic->name, "routes of the rails", unseen("their addresses are not visible")));
+      found.push_back(not_seen(context, nic->name, "routes of the rails",
+                               gap_or("their addresses are not visible", context.host.network.interfaces,
+                                      fact_of(nic->interface, &Interface::addresses))));
     }
   }
   for (const Nic* nic : rails) {
@@ -143,8 +147,8 @@ Findings check_cross_rail(const CheckContext& context) {
     if (routes.empty()) continue;
     const RouteLookup& lookup = *routes.front().bound;
     if (lookup.route.hidden()) {
-      if (!need.empty())
-        found.push_back(not_seen(context, nic->name, "routes of the rails", lookup.route.gap()));
+      if (need.empty()) return {};
+      found.push_back(not_seen(context, nic->name, "routes of the rails", lookup.route.gap()));
     } else if (!leads_nowhere(context.host, *nic, lookup) && !leaves_elsewhere(*nic, &lookup)) {
       routed = &lookup;
     } else if (need.empty()) {

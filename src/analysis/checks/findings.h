@@ -22,6 +22,28 @@ Finding passed(std::string summary, std::string reproduce = "", std::optional<st
 Finding not_seen(const CheckContext& context, std::string subject, std::string_view what, const Gap& gap,
                  std::string how = "");
 
+// The gap of the first of these facts that is hidden and says why; failing that, `otherwise`.
+template <typename... Values>
+Gap gap_or(std::string otherwise, const Fact<Values>&... facts) {
+  for (const Gap* gap : {(facts.hidden() ? &facts.gap() : nullptr)...}) {
+    if (gap != nullptr && !gap->reason.empty()) return *gap;
+  }
+  return unseen(std::move(otherwise));
+}
+
+// A fact of a part that may be null; it is then unseen.
+template <typename Part, typename Value>
+const Fact<Value>& fact_of(const Part* part, Fact<Value> Part::* fact) {
+  static const Fact<Value> kUnseen;
+  return part != nullptr ? part->*fact : kUnseen;
+}
+
+// A value that was not seen is no difference.
+template <typename Value>
+bool differ(const Fact<Value>& a, const Fact<Value>& b) {
+  return a.known() && b.known() && *a != *b;
+}
+
 // `found`; or else the pass, if nothing but information was found and something was judged.
 Findings or_pass(Findings found, Finding pass, bool judged = true);
 

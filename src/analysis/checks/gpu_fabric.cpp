@@ -52,8 +52,8 @@ LinkExpectation expected_nvlinks(const CheckContext& context, const Gpu& gpu) {
   LinkExpectation expectation;
   for (const Gpu& other : context.topology.gpus) {
     const auto links = static_cast<int>(live_nvlinks(other).size());
-    if (other.model != gpu.model || links <= expectation.links || !(linked || is_on_nvswitch(other)))
-      continue;
+    const bool like = other.model == gpu.model || fact_of(gpu.nvml, &NvmlGpu::name).hidden();
+    if (!like || links <= expectation.links || !(linked || is_on_nvswitch(other))) continue;
     expectation = {links, "the other GPUs", !linked};
   }
   const LinkedModel* model =
@@ -77,7 +77,8 @@ Findings check_nvlink_state(const CheckContext& context) {
     if (gpu.vendor != kVendorNvidia || gpu.address.empty()) continue;
     if (gpu.in_mig_mode()) continue;  // which turns an A100's links off
     if (gpu.nvml == nullptr || gpu.nvml->nvlinks.hidden()) {
-      const Gap gap = gpu.nvml != nullptr ? gpu.nvml->nvlinks.gap() : unseen("NVML is not available");
+      const Gap gap =
+          gpu.nvml != nullptr ? gpu.nvml->nvlinks.gap() : gap_or("NVML is not available", context.host.nvml);
       if (context.topology.gpus.size() > 1 || context.policy.nvlinks)
         found.push_back(not_seen(context, gpu.name, "NVLinks", gap));
       continue;
@@ -272,16 +273,21 @@ std::optional<Finding> fabric_fault(const Gpu& gpu, const GpuFabric& fabric) {
 }
 
 Findings check_fabric_state(const CheckContext& context) {
+  constexpr int kHopper = 90;
   const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
   Findings found;
   size_t joined = 0;
   for (const Gpu& gpu : context.topology.gpus) {
     if (gpu.vendor != kVendorNvidia || gpu.address.empty()) continue;
-    const Fact<GpuFabric> fabric = gpu.nvml != nullptr ? gpu.nvml->fabric : unseen("NVML is not available");
+    const Fact<GpuFabric> fabric =
+        gpu.nvml != nullptr ? gpu.nvml->fabric : gap_or("NVML is not available", context.host.nvml);
     if (!fabric.known() || fabric->state == FabricState::not_supported) {
       // Before Hopper, NVML does not tell.
       const Gap gap = fabric.hidden() ? fabric.gap() : unseen("this GPU does not report it");
-      if (has_switches || is_on_nvswitch(gpu))
+      // Blackwell's switches are not on the PCI bus, and the links stay down until the GPU has joined.
+      const bool may_wait = fabric.hidden() && gpu.nvml != nullptr && !gpu.nvml->nvlinks.or_empty().empty() &&
+                            gpu.nvml->compute_capability.value_or(kHopper) >= kHopper;
+      if (has_switches || is_on_nvswitch(gpu) || may_wait)
         found.push_back(not_seen(context, gpu.name, "Fabric Manager's state", gap));
     } else if (std::optional<Finding> fault = fabric_fault(gpu, *fabric)) {
       found.push_back(std::move(*fault));

@@ -98,8 +98,11 @@ Findings check_nic_distance(const CheckContext& context) {
     if (gpu.address.empty() || working_rails(context).empty() || beside_dead_rail(gpu)) continue;
     judged = true;
     if (!gpu.path || gpu.nics.empty()) {
+      const PciDevice* rail = gpu.nics.empty() ? nullptr : context.topology.nics[gpu.nics.front()].pci;
       found.push_back(
-          not_seen(context, gpu.name, "GPU-NIC distance", unseen("the PCI tree does not show it")));
+          not_seen(context, gpu.name, "GPU-NIC distance",
+                   gap_or("the PCI tree does not show it", context.host.pci,
+                          fact_of(gpu.pci, &PciDevice::numa_node), fact_of(rail, &PciDevice::numa_node))));
     } else if (!has_near_rail(context.host, gpu)) {
       found.push_back(far_from_rails(context, gpu));
     }
@@ -220,13 +223,20 @@ Findings check_gpudirect(const CheckContext& context) {
   if (!client.empty()) return {passed("GPUDirect RDMA by peer memory: " + client)};
 
   const analysis::Dmabuf dmabuf = analysis::dmabuf_support(host, gpu, rails);
+  // A tree never has the RDMA driver's answer, and is judged by its kernel's version.
+  const Fact<bool>& answer = fact_of(host.verbs_device(rails.front()->device->name), &VerbsDevice::dmabuf);
+  const Gap unasked = gap_or("", host.verbs, answer);
+  if (dmabuf.guessed && dmabuf.works == true && host.target.kind != TargetKind::root &&
+      !unasked.reason.empty())
+    return {not_seen(context, "", "GPUDirect RDMA", unasked, "try it with `railcheck test --memory gpu`")};
   if (dmabuf.works == true) return {by_dmabuf(context, amd)};
   if (host.drivers.modules.hidden())
     return {not_seen(context, "", "GPUDirect RDMA", host.drivers.modules.gap())};
   if (dmabuf.works == false) return {no_gpudirect(context, amd, dmabuf)};
-  return {not_seen(context, "", "GPUDirect RDMA",
-                   unseen("no peer-memory module, and DMA-BUF support is not visible"),
-                   "try it with `railcheck test --memory gpu`")};
+  return {
+      not_seen(context, "", "GPUDirect RDMA",
+               gap_or("no peer-memory module, and DMA-BUF support is not visible", host.drivers.nvidia_open),
+               "try it with `railcheck test --memory gpu`")};
 }
 
 Findings check_bar1(const CheckContext& context) {

@@ -7,6 +7,7 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 #include "analysis/topology/devices.h"
+#include "analysis/topology/essentials.h"
 #include "analysis/workload/usage.h"
 
 namespace railcheck::checks {
@@ -54,26 +55,47 @@ Findings undriven_gpus(const CheckContext& context) {
   return found;
 }
 
+Finding driverless_gpu(const Gpu& gpu) {
+  return {.status = Status::warn,
+          .subject = gpu.name,
+          .summary = gpu.name + " has no driver",
+          .observed = "none",
+          .expected = gpu.vendor == kVendorAmd ? "amdgpu" : "nvidia",
+          .basis = "it is on the PCI bus",
+          .consequence = "No program can use it.",
+          .fix = "install and load the GPU's driver",
+          .owner = Owner::node,
+          .reproduce = "lspci -k -s " + shell_quote(gpu.address)};
+}
+
 Findings check_gpu_count(const CheckContext& context) {
   if (analysis::only_watches(context.topology)) return {};
   const Host& host = context.host;
   const std::vector<Gpu>& gpus = context.topology.gpus;
   Findings found;
+  const bool live = host.target.kind != TargetKind::root;
   for (const Gpu& gpu : gpus) {
-    if (gpu.nvml != nullptr && gpu.nvml->pci.hidden() && gpu.nvml->pci.gap().gap == GapKind::failed) {
-      found.push_back(lost_gpu(gpu));
+    if (gpu.nvml != nullptr && gpu.nvml->pci.hidden()) {
+      const Gap& gap = gpu.nvml->pci.gap();
+      found.push_back(gap.gap == GapKind::failed ? lost_gpu(gpu) : not_seen(context, gpu.name, "GPUs", gap));
+    } else if (live && gpu.nvml == nullptr && fact_of(gpu.pci, &PciDevice::driver).is_absent()) {
+      found.push_back(driverless_gpu(gpu));
     }
   }
   if (found.empty()) found = undriven_gpus(context);
+  std::optional<Gap> gap = analysis::unseen_gpus(context.topology);
+  if (!gap && gpus.empty() && context.policy.gpus && host.pci.hidden()) gap = host.pci.gap();
   // As after an upgrade that left the library and the driver in different versions.
-  const bool nvml_failed = host.nvml.hidden() && host.nvml.gap().gap == GapKind::failed;
-  if (nvml_failed || (gpus.empty() && context.policy.gpus && host.pci.hidden())) {
-    found.push_back(not_seen(context, "", "GPUs", nvml_failed ? host.nvml.gap() : host.pci.gap()));
-    if (gpus.empty()) return found;
-  }
+  if (host.nvml.hidden() && (host.nvml.gap().gap == GapKind::failed ||
+                             (live && !gpus.empty() && gpus.front().vendor == kVendorNvidia)))
+    gap = host.nvml.gap();
+  if (gap) found.push_back(not_seen(context, "", "GPUs", *gap));
+  if (gap && gpus.empty()) return found;
   const bool by_nvml = !gpus.empty() && gpus.front().nvml != nullptr;
   Finding count = passed(count_of(gpus.size(), "GPU"));
   if (by_nvml) count = passed(count.summary, "nvidia-smi -L | grep -c ^GPU", std::to_string(gpus.size()));
+  if (!by_nvml && !gpus.empty() && gpus.front().partitions.empty())
+    count.consequence = "They were counted in the kernel's files; no driver was asked whether they answer.";
   const auto expected = static_cast<size_t>(context.policy.gpus.value_or(static_cast<int>(gpus.size())));
   if (gpus.size() == expected) return or_pass(found, count, context.policy.gpus || !gpus.empty());
   count.status = gpus.size() < expected ? Status::fail : Status::warn;
@@ -159,7 +181,8 @@ Findings check_gpu_placement(const CheckContext& context) {
   }
   if (!gap.first->group_known || !gap.second->group_known) {
     return {not_seen(context, "", "links between GPUs",
-                     unseen(amd ? "KFD does not list them" : "NVML is not available"))};
+                     amd ? gap_or("KFD does not list them", context.host.kfd_gpus)
+                         : gap_or("NVML does not list them", context.host.nvml))};
   }
   const bool fabric = is_on_a_fabric(*gap.first) || is_on_a_fabric(*gap.second);
   if (!fabric && (!gap.path || context.topology.hidden_switches)) {

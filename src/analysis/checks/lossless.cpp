@@ -96,7 +96,8 @@ Finding odd_pfc(const CheckContext& context, const QosPort& port, const std::vec
     const Fact<Dcb>& dcb = other.chain.dcb;
     return dcb.known() && dcb->pfc_mask == usual && loses_protection(context, port, *dcb);
   };
-  return wrong_pfc(port, find_where(ports, protects) != nullptr ? Status::fail : Status::warn, usual,
+  const auto protecting = static_cast<size_t>(std::count_if(ports.begin(), ports.end(), protects));
+  return wrong_pfc(port, is_small_minority(protecting, ports.size()) ? Status::warn : Status::fail, usual,
                    "the other rails");
 }
 
@@ -159,12 +160,16 @@ Findings check_trust(const CheckContext& context) {
   const std::vector<QosPort> ports = ports_that_need_trust(context);
   Findings found;
   for (const QosPort& port : ports) {
-    // A VLAN tag carries the priority to the switch; a pod's macvlan may rest on one that it cannot see.
-    const bool tagged = (port.nic->interface != nullptr && port.nic->interface->kind == "vlan") ||
-                        !context.host.settled_by.empty();
+    // A VLAN tag carries the priority to the switch.
+    const bool tagged = port.nic->interface != nullptr && port.nic->interface->kind == "vlan";
     // Without a tag, both ends take a packet for priority 0.
     const bool lossless_untagged = (port.chain.dcb.or_empty().pfc_mask & mask_of(0)) != 0;
     if (trusts_dscp(port) || ((tagged || lossless_untagged) && !declared.dscp)) continue;
+    if (!declared.dscp && !context.host.settled_by.empty()) {
+      found.push_back(not_seen(context, port.nic->name, "the VLAN tag that PCP trust needs",
+                               unseen("a pod does not see what its interface rests on")));
+      continue;
+    }
     found.push_back(
         {.status = declared.dscp ? Status::fail : Status::warn,
          .subject = port.nic->name,
@@ -241,6 +246,11 @@ Findings check_override(const CheckContext& context) {
     if (host_override.hidden())
       found.push_back(not_seen(context, nic.name, "the host's traffic class", host_override.gap()));
     if (!host_override.known()) continue;
+    if (!host_override->rules.empty()) {
+      found.push_back(not_seen(context, nic.name, "the host's traffic class for some addresses",
+                               unseen("railcheck does not follow such rules"),
+                               "read the rules in tc/*/traffic_class"));
+    }
     const std::optional<int> tos = port.chain.override_tos();
     const std::string file = rdma_file(nic, fmt::format("tc/{}/traffic_class", nic.port->number));
     std::optional<int> better = tos ? better_override(context, port, *tos) : std::nullopt;
@@ -286,27 +296,59 @@ uint32_t roce_priorities(const CheckContext& context, const QosPort& port) {
   return mask_of(std::clamp(placement.priority.value_or(placement.dscp / kPriorities), 0, kPriorities - 1));
 }
 
+uint32_t ecn_priorities(const QosPort& port) {
+  return port.chain.ecn.or_empty().notification_mask & port.chain.ecn.or_empty().reaction_mask;
+}
+
+// What most rails have ECN for, and the customary priority if any rail has it for that.
+uint32_t usual_ecn(const std::vector<QosPort>& ports) {
+  std::vector<uint32_t> masks;
+  uint32_t customary = 0;
+  for (const QosPort& port : ports) {
+    if (port.chain.ecn.known()) masks.push_back(ecn_priorities(port));
+    customary |= ecn_priorities(port) & mask_of(kReferencePriority);
+  }
+  return majority_of(masks).value | customary;
+}
+
+int likeliest_priority(uint32_t mask) {
+  const std::vector<int> priorities = analysis::priorities_in(mask);
+  return priorities.empty() || has(priorities, kReferencePriority) ? kReferencePriority : priorities.front();
+}
+
 Findings check_ecn(const CheckContext& context) {
+  constexpr uint32_t kAnyPriority = 0xff;
+  const std::vector<QosPort> ports = ports_with_a_standard(context);
+  const uint32_t usual = usual_ecn(ports);
   Findings found;
   Readings readings;
-  for (const QosPort& port : ports_with_a_standard(context)) {
+  uint32_t read = 0;
+  for (const QosPort& port : ports) {
     const Fact<Ecn>& ecn = port.chain.ecn;
     if (!ecn.known()) {
       found.push_back(not_seen(context, port.nic->name, "ECN",
                                ecn.is_absent() ? unseen("only OFED shows it") : ecn.gap()));
       continue;
     }
-    const uint32_t candidates = roce_priorities(context, port);
-    const uint32_t complete =
-        ecn->notification_mask & ecn->reaction_mask & (candidates == 0 ? 0xffU : candidates);
-    const std::vector<int> priorities = analysis::priorities_in(complete != 0 ? complete : candidates);
-    const int priority = priorities.empty() ? kReferencePriority : priorities.front();
+    const uint32_t told = roce_priorities(context, port);
+    const uint32_t possible = told == 0 ? kAnyPriority : told;
+    const uint32_t complete = ecn_priorities(port) & possible;
+    const uint32_t lacking = complete == 0 ? possible : usual & possible & ~complete;
+    const int priority = likeliest_priority(lacking != 0 ? lacking : possible);
+    if (lacking == 0 && (complete & mask_of(priority)) == 0) {
+      found.push_back(not_seen(context, port.nic->name, "ECN",
+                               unseen(fmt::format("it is on only for {}, and RoCE's priority is not known",
+                                                  priorities_text(complete))),
+                               "give `priority` in a policy"));
+      continue;
+    }
+    read |= mask_of(priority);
     const auto file = [&](std::string_view point) {
       return net_file(port.chain.interface->name, fmt::format("ecn/roce_{}/enable/{}", point, priority));
     };
     readings.add(file("np"), "1");
     readings.add(file("rp"), "1");
-    if (complete != 0) continue;
+    if (lacking == 0) continue;
     const bool notifies = (ecn->notification_mask & mask_of(priority)) != 0;
     const bool reacts = (ecn->reaction_mask & mask_of(priority)) != 0;
     const char* off = notifies ? "the reaction point" : reacts ? "the notification point" : "both points";
@@ -324,8 +366,9 @@ Findings check_ecn(const CheckContext& context) {
          .reproduce_shows = fmt::format("{:d}\n{:d}", notifies, reacts),
          .remedy = {"echo 1 >" + file("np"), "echo 1 >" + file("rp")}});
   }
-  return one_for_each_rail(context,
-                           or_pass(found, readings.pass("ECN is on at both points"), readings.size() > 0));
+  return one_for_each_rail(
+      context, or_pass(found, readings.pass("ECN is on at both points for " + priorities_text(read)),
+                       readings.size() > 0));
 }
 
 }  // namespace
@@ -347,8 +390,9 @@ std::vector<Check> qos_checks() {
        .why = "OFED's tc/1/traffic_class overrides every library. It takes the ToS byte: 106 for DSCP 26.",
        .on_target = check_override},
       {.id = "qos.ecn",
-       .title = "ECN is on at the notification and the reaction point",
-       .why = "Without both, senders never slow down, and PFC or drops have to do it.",
+       .title = "ECN is on for RoCE's priority, at the notification and the reaction point",
+       .why = "Without both, senders never slow down, and PFC or drops have to do it. Where RoCE's priority "
+              "cannot be seen, each rail is compared with the others.",
        .on_target = check_ecn},
   };
 }

@@ -125,7 +125,7 @@ std::pair<size_t, size_t> count_like_links(const UsedLink& link, const std::vect
   std::pair<size_t, size_t> counts;
   for (const UsedLink& other : links) {
     const bool like = other.own == link.own && (other.nic == nullptr) == (link.nic == nullptr) &&
-                      other.hop.device->device.value_or(0) == link.hop.device->device.value_or(0);
+                      !differ(other.hop.device->device, link.hop.device->device);
     counts.first += like && aspect.current(other.hop) == value ? 1 : 0;
     counts.second += like ? 1 : 0;
   }
@@ -187,12 +187,28 @@ bool may_be_saving_power(const UsedLink& link) {
          (link.own && nvml->pcie_generation.known() && nvml->pcie_max_generation.is(*nvml->pcie_generation));
 }
 
+Gap why_unjudged(const CheckContext& context, const UsedLink& link, const LinkAspect& aspect) {
+  if (context.host.box.guest.is(true)) return unseen("a guest is not shown the real link");
+  const std::string reason =
+      aspect.current(link.hop) ? "the slot's own limit is not reported" : "not reported";
+  const PcieLink& own = link.hop.device->link;
+  const PcieLink slot = link.hop.port != nullptr ? link.hop.port->link : PcieLink{};
+  return &aspect == &kLinkWidth ? gap_or(reason, own.width, own.max_width, slot.max_width)
+                                : gap_or(reason, own.speed_gts, own.max_speed_gts, slot.max_speed_gts);
+}
+
 Findings judge_links(const CheckContext& context, const LinkAspect& aspect) {
   const std::string what = fmt::format("PCIe link {}", aspect.noun);
   Findings found;
   for (const Nic* nic : working_rails(context)) {
     if (nic->pci != nullptr || nic->software || nic->device->pci.is_absent()) continue;
-    found.push_back(not_seen(context, nic->name, what, unseen("the PCI device is not visible")));
+    found.push_back(not_seen(context, nic->name, what,
+                             gap_or("the PCI device is not visible", context.host.pci, nic->device->pci)));
+  }
+  for (const Gpu& gpu : context.topology.gpus) {
+    if (gpu.pci != nullptr || gpu.address.empty()) continue;
+    found.push_back(
+        not_seen(context, gpu.name, what, gap_or("the PCI device is not visible", context.host.pci)));
   }
   Readings readings{std::string(aspect.reader)};
   const std::vector<UsedLink> links = used_links(context);
@@ -200,11 +216,15 @@ Findings judge_links(const CheckContext& context, const LinkAspect& aspect) {
   for (const UsedLink& link : links) {
     const std::optional<double> current = aspect.current(link.hop);
     const double best = current ? expected_of(context, link, links, aspect) : 0;
+    const NvmlGpu* nvml = link.gpu != nullptr ? link.gpu->nvml : nullptr;
+    if (nvml != nullptr && current.value_or(best) < best &&
+        (nvml->performance_state.hidden() || nvml->utilization_percent.hidden())) {
+      found.push_back(not_seen(context, link.subject(), "whether the GPU is idle",
+                               gap_or("", nvml->performance_state, nvml->utilization_percent)));
+    }
     if (best <= 0) {
-      const char* reason = context.host.box.guest.is(true) ? "a guest is not shown the real link"
-                           : current                       ? "the slot's own limit is not reported"
-                                                           : "not reported";
-      if (link.own) found.push_back(not_seen(context, link.subject(), what, unseen(reason)));
+      if (link.own || link.needed_gbps)
+        found.push_back(not_seen(context, link.subject(), what, why_unjudged(context, link, aspect)));
     } else if (*current >= best) {
       any_sound = true;
       // A GPU's speed can change before anyone reads it again.
@@ -239,7 +259,8 @@ bool is_oversubscribed_by_design(const CheckContext& context, const UsedLink& li
            nic.device->system_guid.is(*other.device->system_guid) &&
            analysis::card_of(*other.pci) != analysis::card_of(*nic.pci);
   };
-  const bool bonded = nic.bandwidth.members > 1 || nic.bandwidth.link_gbps > nic.port->rate_gbps.value_or(0);
+  const bool bonded = nic.bandwidth.members > 1 ||
+                      (nic.port->rate_gbps.known() && nic.bandwidth.link_gbps > *nic.port->rate_gbps);
   return card_is_limit &&
          (bonded || *link.hop.width <= 4 || find_where(context.topology.nics, second_slot) != nullptr);
 }
@@ -289,7 +310,11 @@ Findings check_pcie_bandwidth(const CheckContext& context) {
                                   pci_file(address, kLinkWidth.file)),
          .reproduce_shows = fmt::format("{}\n{}", std::trunc(*link.hop.speed_gts), *link.hop.width)});
   }
-  return found.empty() && judged ? Findings{passed("PCIe carries every rail's rate")} : found;
+  // The checks of rate, width and speed say why a rail could not be judged.
+  const auto unjudged = [](const Nic* nic) { return !nic->bandwidth.link_gbps || !nic->bandwidth.pcie_gbps; };
+  const Nics rails = working_rails(context);
+  const bool all_judged = judged && find_where(rails, unjudged) == nullptr;
+  return found.empty() && all_judged ? Findings{passed("PCIe carries every rail's rate")} : found;
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ Findings check_acs(const CheckContext& context) {
   bool judged = false;
   for (const Nic* nic : working_rails(context)) {
     std::vector<const PciDevice*> redirecting;
-    const Gap* gap = nullptr;
+    const Gap* gap = nic->device->pci.hidden() && !nic->software ? &nic->device->pci.gap() : nullptr;
     for (const PciDevice* port : ports_to_gpus(context, *nic)) {
       const Fact<uint32_t>& control = port->acs_control;
       judged = true;
@@ -160,7 +160,7 @@ Findings check_iommu(const CheckContext& context) {
     fault.reproduce_shows = *type;
     return {fault};
   }
-  if (readings.size() > 0) return {readings.pass("the IOMMU passes the GPUs' DMA through")};
+  if (readings.size() > 0 && gap == nullptr) return {readings.pass("the IOMMU passes the GPUs' DMA through")};
   if (boots_without_translation(context.host.box))
     return {passed("the kernel was booted without DMA translation")};
   if (has_amd_gpu(context) && context.host.box.boot_options.known()) {
@@ -172,7 +172,7 @@ Findings check_iommu(const CheckContext& context) {
   }
   if (gap != nullptr) return {not_seen(context, "", "IOMMU mode", *gap)};
   if (gpus.front().pci == nullptr)
-    return {not_seen(context, "", "IOMMU mode", unseen("the PCI device is not visible"))};
+    return {not_seen(context, "", "IOMMU mode", gap_or("the PCI device is not visible", context.host.pci))};
   // A tree that was cut down has no iommu_group links either.
   if (context.host.box.boot_options.hidden())
     return {not_seen(context, "", "IOMMU mode", context.host.box.boot_options.gap())};

@@ -57,6 +57,8 @@ Findings check_port_state(const CheckContext& context) {
   Readings readings;
   for (const Nic* nic : context.topology.rails()) {
     const Fact<PortState>& state = nic->port->state;
+    if (nic->transport == Transport::unknown && nic->port->link_layer.hidden())
+      found.push_back(not_seen(context, nic->name, "link layer", nic->port->link_layer.gap()));
     if (!state.known()) {
       found.push_back(not_seen(context, nic->name, "port state", state.gap()));
     } else if (is_down(*nic)) {
@@ -106,7 +108,8 @@ Findings check_port_rate(const CheckContext& context) {
     // EFA reports 100 Gb/s whatever it carries.
     if (!gbps || nic->transport == Transport::efa) {
       if (wanted || (!gbps && !nic->software && nic->transport != Transport::efa)) {
-        found.push_back(not_seen(context, nic->name, "link rate", unseen("the device reports no true rate"),
+        found.push_back(not_seen(context, nic->name, "link rate",
+                                 gap_or("the device reports no true rate", nic->port->rate_gbps),
                                  "measure it with `railcheck test`"));
       }
       continue;
@@ -117,17 +120,20 @@ Findings check_port_rate(const CheckContext& context) {
     if (const Reproduction evidence = rate_evidence(*nic); evidence.shows) {
       readings.add(evidence.command.substr(std::string_view("cat ").size()), *evidence.shows);
     }
-    if (*gbps >= wanted.value_or(best.value)) continue;
-    if (wanted && nic->bandwidth.lower_bound && *gbps >= best.value) {
-      found.push_back(
-          not_seen(context, nic->name, "link rate", unseen("a bond may hide behind the port's own rate")));
+    const auto is_faster = [&](const Nic* other) { return other->bandwidth.link_gbps > gbps; };
+    const Nics like = rails_like(*nic, rails);
+    if (wanted ? *gbps >= *wanted : find_where(like, is_faster) == nullptr) continue;
+    if (nic->bandwidth.lower_bound && *gbps >= best.value) {
+      found.push_back(not_seen(context, nic->name, "link rate",
+                               gap_or("a bond may hide behind the port's own rate",
+                                      fact_of(nic->interface, &Interface::speed_mbps))));
     } else if (wanted) {
       found.push_back(slow_rail(context, *nic, *wanted, ""));
     } else {
       found.push_back(slow_rail(context, *nic, best.value,
                                 fmt::format("{} at {}.", other_rails(best.count, rates.size(), "runs", "run"),
                                             format_gbps(best.value))));
-      if (best.count * 2 < rates.size()) found.back().status = Status::warn;
+      if (is_small_minority(best.count, rates.size())) found.back().status = Status::warn;
     }
   }
   return or_pass(found,
@@ -176,8 +182,29 @@ Finding small_mtu(const Nic& nic) {
       .reproduce_shows = evidence.shows};
 }
 
+Gap why_no_mtu(const Host& host, const Nic& nic) {
+  if (nic.transport != Transport::infiniband) {
+    return gap_or("the rail's interface is not visible", host.network.interfaces,
+                  fact_of(nic.interface, &Interface::mtu));
+  }
+  const VerbsDevice* device = host.verbs_device(nic.device->name);
+  const VerbsPort* port = device == nullptr || device->ports.empty() ? nullptr : &device->ports.front();
+  return gap_or("libibverbs did not report it", host.verbs, fact_of(port, &VerbsPort::active_mtu));
+}
+
+// The commonest of those that allow the largest RDMA packets, so that no remedy lowers a sound MTU.
+Majority<int> best_mtu(const Nic& nic, std::vector<int> mtus) {
+  const auto packets = [&](int mtu) {
+    return nic.transport == Transport::infiniband ? mtu : analysis::roce_mtu(mtu);
+  };
+  const int largest = packets(greatest_of(mtus).value);
+  std::erase_if(mtus, [&](int mtu) { return packets(mtu) < largest; });
+  return majority_of(mtus);
+}
+
 Findings check_port_mtu(const CheckContext& context) {
   constexpr int kLargestRdmaMtu = 4096;
+  constexpr int kJumboMtu = 9000;  // 9000 against 9216 costs nothing
   Findings found;
   Readings readings;
   const Nics rails = working_rails(context);
@@ -189,19 +216,17 @@ Findings check_port_mtu(const CheckContext& context) {
     if (wanted && infiniband) wanted = std::min(*wanted, kLargestRdmaMtu);
     if (!mtu) {
       if (nic->transport == Transport::efa || nic->transport == Transport::unknown) continue;
-      const char* reason =
-          infiniband ? "libibverbs did not report it" : "the rail's interface is not visible";
-      found.push_back(not_seen(context, nic->name, "MTU", unseen(reason)));
+      found.push_back(not_seen(context, nic->name, "MTU", why_no_mtu(context.host, *nic)));
       continue;
     }
     std::vector<int> mtus;
     for (const Nic* other : rails_like(*nic, rails)) {
       if (mtu_of(*other)) mtus.push_back(*mtu_of(*other));
     }
-    const Majority<int> usual = majority_of(mtus);
+    const Majority<int> usual = best_mtu(*nic, mtus);
     judged = judged || wanted || mtus.size() > 1;
     if (!infiniband) readings.add(net_file(nic->interface->name, "mtu"), std::to_string(*mtu));
-    if (*mtu != wanted.value_or(usual.value)) {
+    if (wanted ? *mtu != *wanted : *mtu != usual.value && std::min(*mtu, usual.value) < kJumboMtu) {
       const std::string peers =
           fmt::format("{} {}.", other_rails(usual.count, mtus.size(), "has", "have"), usual.value);
       found.push_back(odd_mtu(context, *nic, wanted.value_or(usual.value), wanted ? "" : peers));
@@ -211,7 +236,7 @@ Findings check_port_mtu(const CheckContext& context) {
   }
   return or_pass(
       found,
-      readings.pass(context.policy.mtu ? "every rail has the policy's MTU" : "like rails have the same MTU"),
+      readings.pass(context.policy.mtu ? "every rail has the policy's MTU" : "like rails agree on the MTU"),
       judged);
 }
 

@@ -100,8 +100,9 @@ Findings check_reference_rules(const CheckContext& context) {
   if (!wants_reference(context)) return {};
   const Network& network = context.host.network;
   const Nics rails = routed_rails(context);
-  if (!working_rails(context, Transport::roce).empty() && !network.rules.known()) {
-    return {not_seen(context, "", "routing rules", network.rules.gap())};
+  if (!working_rails(context, Transport::roce).empty() &&
+      (!network.rules.known() || network.routes.hidden())) {
+    return {not_seen(context, "", "routing rules", gap_or("", network.rules, network.routes))};
   }
   Findings found;
   for (const Nic* nic : rails) {

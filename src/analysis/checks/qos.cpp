@@ -32,7 +32,7 @@ QosExpectation expected_qos(const Policy& policy) {
 uint32_t usual_pfc(const std::vector<QosPort>& ports) {
   std::vector<uint32_t> masks;
   for (const QosPort& port : ports) {
-    if (port.chain.dcb.known()) masks.push_back(port.chain.dcb->pfc_mask);
+    if (port.chain.dcb.or_empty().pfc_mask != 0) masks.push_back(port.chain.dcb->pfc_mask);
   }
   return majority_of(masks).value;
 }

@@ -36,6 +36,7 @@ struct QosExpectation {
 
 QosExpectation expected_qos(const Policy& policy);
 
+// The commonest among the ports that have PFC at all; 0 if none has.
 uint32_t usual_pfc(const std::vector<QosPort>& ports);
 // The rest of the chain is judged against the declared priority, or else against the port's own PFC. A port
 // whose PFC is itself the fault then gives nothing to judge against.

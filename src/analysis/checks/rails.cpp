@@ -27,12 +27,11 @@ Nics working_rails(const CheckContext& context, Transport transport) {
 }
 
 Nics rails_like(const Nic& nic, const Nics& rails) {
-  const auto model = [](const Nic& of) {
-    return std::pair(of.pci == nullptr ? 0 : of.pci->device.value_or(0), of.device->hca_type.value_or(""));
-  };
   Nics like = rails;
   std::erase_if(like, [&](const Nic* other) {
-    return other->transport != nic.transport || model(*other) != model(nic);
+    return other->transport != nic.transport || other->software != nic.software ||
+           differ(other->device->hca_type, nic.device->hca_type) ||
+           differ(fact_of(other->pci, &PciDevice::device), fact_of(nic.pci, &PciDevice::device));
   });
   return like;
 }

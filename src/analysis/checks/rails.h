@@ -88,6 +88,9 @@ Majority<T> greatest_of(const std::vector<T>& values) {
   return {best, static_cast<size_t>(std::count(values.begin(), values.end(), best))};
 }
 
+// So few rails with the better value may be the odd ones themselves.
+constexpr bool is_small_minority(size_t some, size_t all) { return 4 * some <= all; }
+
 // 0 of none. Of two, the lower: one outlier must not become the norm.
 uint64_t lower_median(std::vector<uint64_t> values);
 

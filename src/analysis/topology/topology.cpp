@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/topology/essentials.h"
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/nics.h"
 #include "analysis/topology/rails.h"
@@ -163,6 +164,8 @@ TargetOutline outline(const Topology& topology) {
     return device != nullptr ? outermost_switch(*device) : "";
   };
   TargetOutline target{host.target.name, host.target.kind, host.target.node, !host.unreachable, {}, {}};
+  target.gpus_seen = !unseen_gpus(topology);
+  target.rails_seen = !unseen_devices(topology);
   for (const Gpu& gpu : topology.gpus) {
     Strings nics;
     for (const size_t nic : gpu.nics) nics.push_back(topology.nics[nic].name);

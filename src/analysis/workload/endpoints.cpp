@@ -82,11 +82,6 @@ bool is_private(std::string_view text) {
   return false;
 }
 
-bool has_unread_addresses(const Host& host) {
-  const auto unread = [](const Interface& interface) { return interface.addresses.hidden(); };
-  return !host.network.interfaces.known() || find_where(*host.network.interfaces, unread) != nullptr;
-}
-
 // Directly cabled machines often have nothing but link-local addresses there.
 bool is_on_the_fabric(const Host& host, std::string_view interface) {
   for (const RdmaDevice& device : host.rdma.or_empty()) {
@@ -115,6 +110,13 @@ const Route* default_route(const Host& host) {
 }
 
 }  // namespace
+
+const Gap* unread_addresses(const Host& host) {
+  if (!host.network.interfaces.known()) return &host.network.interfaces.gap();
+  const auto is_unread = [](const Interface& interface) { return interface.addresses.hidden(); };
+  const Interface* unread = find_where(*host.network.interfaces, is_unread);
+  return unread != nullptr ? &unread->addresses.gap() : nullptr;
+}
 
 SocketChoice bootstrap_endpoint(const Host& host, const Settings& settings,
                                 std::string_view interface_variable, std::string_view family_variable) {
@@ -151,6 +153,7 @@ SocketChoice gloo_endpoint(const Host& host, const Settings& settings) {
     return endpoint;
   }
   const Fact<Strings>& resolved = host.network.hostname_addresses;
+  if (resolved.hidden()) return {.address = resolved.gap()};
   if (!resolved.known())
     return {.address = unseen("the host name is not in /etc/hosts, and DNS is not asked")};
   for (const std::string& text : *resolved) {
@@ -158,9 +161,7 @@ SocketChoice gloo_endpoint(const Host& host, const Settings& settings) {
     if (address && address->is_loopback()) return {"lo", text};
     if (SocketChoice own = first_endpoint(host, addresses, {holding(text)}); own.address.known()) return own;
   }
-  if (has_unread_addresses(host)) {
-    return {.address = unseen("the interfaces' addresses were not seen")};
-  }
+  if (const Gap* gap = unread_addresses(host)) return {.address = unseen(gap->reason)};
   return {"lo", "127.0.0.1"};
 }
 
@@ -193,7 +194,7 @@ std::string why_unreachable(const Host& host, const SocketChoice& endpoint) {
 
 bool is_strange_address(const Host& host, const SocketChoice& endpoint) {
   return IpAddress::parse(endpoint.address.or_empty()) && endpoint.interface.empty() &&
-         !has_unread_addresses(host);
+         unread_addresses(host) == nullptr;
 }
 
 bool is_outside_cluster(const Host& host, const SocketChoice& endpoint) {

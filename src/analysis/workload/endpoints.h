@@ -28,5 +28,7 @@ std::string why_unreachable(const Host& host, const SocketChoice& endpoint);
 bool is_strange_address(const Host& host, const SocketChoice& endpoint);
 // A public address, on a target that the cluster knows by a private one.
 bool is_outside_cluster(const Host& host, const SocketChoice& endpoint);
+// Why the addresses of some interface are not known; null if all are.
+const Gap* unread_addresses(const Host& host);
 
 }  // namespace railcheck::analysis

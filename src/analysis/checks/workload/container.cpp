@@ -107,7 +107,10 @@ Findings verbs_library(const CheckContext& context) {
                               provider.empty() ? "vendor's" : provider);
     return {finding};
   }
-  if (!context.host.verbs.known() && context.host.library("ibverbs") == nullptr) {
+  // A tree shows only which providers are installed. Elsewhere the library itself must find the rails.
+  const bool installed = context.host.target.kind == TargetKind::root &&
+                         fact_of(context.host.library("ibverbs"), &WorkloadLibrary::features).known();
+  if (!context.host.verbs.known() && !installed) {
     return {not_seen(context, "libibverbs", "libibverbs", context.host.verbs.gap())};
   }
   return or_pass(old_broadcom_provider(context, *rails.front()),
@@ -128,21 +131,25 @@ Findings locked_memory(const CheckContext& context) {
   const bool certain = limit < kTooLittle && workload.ipc_lock.known();
   const bool non_root = workload.uid.value_or(0) != 0;
   const std::string size = format_bytes(static_cast<uint64_t>(limit));
-  return {{.status = certain ? when_missing(context) : at_most_warning(when_missing(context)),
-           .subject = "memlock",
-           .summary = fmt::format("only {} of memory may be locked", size),
-           .observed = size,
-           .expected = "unlimited",
-           .basis = "RDMA pins all the memory that it registers",
-           .consequence = fmt::format(
-               "Registration fails with 'Cannot allocate memory'. CAP_IPC_LOCK would lift the limit{}.",
-               non_root ? ", but one that a pod's spec adds is not effective for a non-root user" : ""),
-           .fix = !in_pod(context.host) ? "raise memlock to unlimited where the workload is launched"
-                  : non_root            ? "set LimitMEMLOCK=infinity on the container runtime's service"
-                                        : "add the IPC_LOCK capability",
-           .owner = in_pod(context.host) && !non_root ? Owner::pod : Owner::node,
-           .reproduce = limit_command(workload, "locked memory"),
-           .reproduce_shows = std::to_string(limit)}};
+  Findings found{
+      {.status = certain ? when_missing(context) : at_most_warning(when_missing(context)),
+       .subject = "memlock",
+       .summary = fmt::format("only {} of memory may be locked", size),
+       .observed = size,
+       .expected = "unlimited",
+       .basis = "RDMA pins all the memory that it registers",
+       .consequence = fmt::format(
+           "Registration fails with 'Cannot allocate memory'. CAP_IPC_LOCK would lift the limit{}.",
+           non_root ? ", but one that a pod's spec adds is not effective for a non-root user" : ""),
+       .fix = !in_pod(context.host) ? "raise memlock to unlimited where the workload is launched"
+              : non_root            ? "set LimitMEMLOCK=infinity on the container runtime's service"
+                                    : "add the IPC_LOCK capability",
+       .owner = in_pod(context.host) && !non_root ? Owner::pod : Owner::node,
+       .reproduce = limit_command(workload, "locked memory"),
+       .reproduce_shows = std::to_string(limit)}};
+  if (workload.ipc_lock.hidden())
+    found.push_back(not_seen(context, "memlock", "CAP_IPC_LOCK", workload.ipc_lock.gap()));
+  return found;
 }
 
 Findings shared_memory(const CheckContext& context) {
@@ -156,7 +163,9 @@ Findings shared_memory(const CheckContext& context) {
     return {not_seen(context, "/dev/shm", "the size of /dev/shm", workload.shm_bytes.gap())};
   const uint64_t size = *workload.shm_bytes;
   const uint64_t free = workload.shm_free_bytes.value_or(size);
-  if (size >= kGiB - kRuntimeDefault && free >= kLeastFree) return {passed("/dev/shm has room for NCCL")};
+  if (size >= kGiB - kRuntimeDefault && free >= kLeastFree)
+    return {passed(workload.shm_free_bytes.known() ? "/dev/shm has room for NCCL"
+                                                   : "/dev/shm is large enough for NCCL")};
 
   const bool full = size >= kGiB - kRuntimeDefault;
   const bool breaks = several_gpus && nccl.use == Use::crosses && size <= kRuntimeDefault;

@@ -4,6 +4,7 @@
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/endpoints.h"
 #include "analysis/workload/usage.h"
+#include "model/waivers.h"
 
 namespace railcheck::checks {
 namespace {
@@ -39,8 +40,12 @@ Findings rendezvous_findings(const CheckContext& context, const LibraryPlan& pla
     finding.observed = endpoint_text(endpoint);
     finding.consequence = "No other node can reach it there.";
   } else {
-    return or_pass({}, passed(fmt::format("{} will meet its peers on {}", who, endpoint.interface)),
-                   endpoint.address.known());
+    const Interface* interface = context.host.interface(endpoint.interface);
+    if (endpoint.address.known() && (interface == nullptr || !interface->running.hidden()))
+      return {passed(fmt::format("{} will meet its peers on {}", who, endpoint.interface))};
+    if (plan.use != analysis::Use::crosses && !endpoint.setting) return {};
+    return {not_seen(context, who, "the address that peers are given",
+                     gap_or("", endpoint.address, fact_of(interface, &Interface::running)))};
   }
   return {about(context, endpoint.setting, std::move(finding))};
 }
@@ -63,7 +68,7 @@ Findings gloo_interface(const CheckContext& context, const LibraryPlan& nccl) {
   Findings found =
       rendezvous_findings(context, nccl, "Gloo", endpoint, interface_fix(context, "GLOO_SOCKET_IFNAME", ""));
   for (Finding& finding : found) {
-    if (finding.status == Status::pass || endpoint.setting) continue;
+    if (!is_fault(finding.status) || endpoint.setting) continue;
     finding.consequence += " Without GLOO_SOCKET_IFNAME it goes by what the host name resolves to.";
     if (!analysis::runs_server(context.host)) finding.status = Status::warn;
   }
@@ -103,6 +108,11 @@ Findings side_channel(const CheckContext& context, const LibraryPlan& plan) {
     finding.status = Status::warn;
     finding.summary = endpoint.setting->text() + " is a public address, not the one that the cluster uses";
     finding.consequence = "Firewalls usually keep other nodes from reaching it.";
+  } else if (!IpAddress::parse(*endpoint.address)) {
+    return {passed("NIXL's side channel advertises a name, which railcheck does not look up")};
+  } else if (endpoint.interface.empty()) {
+    return {not_seen(context, name, "the address that peers are given",
+                     *analysis::unread_addresses(context.host))};
   } else {
     return {passed("NIXL's side channel advertises an address that peers can dial")};
   }

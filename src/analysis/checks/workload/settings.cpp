@@ -32,6 +32,24 @@ Findings settings_seen(const CheckContext& context) {
                  !context.prediction.nccl.settings.all().empty());
 }
 
+// Without its version and modules, a library is taken for a current, complete build.
+Findings libraries_seen(const CheckContext& context) {
+  Findings found;
+  const auto fact = [&](std::string_view name) {
+    const Fact<WorkloadLibrary>* library = lookup(context.host.workload.libraries, name);
+    return library != nullptr ? *library : Fact<WorkloadLibrary>();
+  };
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
+    const bool has_modules = plan == &context.prediction.ucx || plan == &context.prediction.deepep;
+    const Gap gap =
+        gap_or("", fact(lower(plan->name)), fact(plan == &context.prediction.nccl ? "nccl-net" : ""),
+               fact_of(has_modules ? plan->library : nullptr, &WorkloadLibrary::features));
+    if (is_judged(context, *plan) && !gap.reason.empty())
+      found.push_back(not_seen(context, plan->name, "the libraries' versions and modules", gap));
+  }
+  return found;
+}
+
 // A setting that stops its library is reported where that shows.
 bool stops_a_library(const CheckContext& context, const Setting& setting) {
   const auto is_it = [&](const std::optional<Setting>& other) {
@@ -239,8 +257,11 @@ std::vector<Check> setting_checks() {
   return {
       {"settings.seen", "The workload's settings can be read",
        "What the libraries will choose follows from their variables and files. Where those are hidden, "
-       "nothing is predicted.",
+       "nothing is predicted, and the run is not verified.",
        settings_seen},
+      {"settings.libraries", "The libraries that cross nodes can be read",
+       "An old release, or a build that lacks a module, chooses otherwise than a current one.",
+       libraries_seen},
       {"nccl.retry-count", "NCCL_IB_RETRY_CNT fits its field",
        "NCCL passes the count on unchecked, and the NIC keeps three bits of it: 12 becomes 4 and 8 becomes "
        "0, both below the default of 7.",

@@ -263,6 +263,11 @@ Findings gpudirect_settings(const CheckContext& context) {
     judged = true;
     const GpuPlan* blocked =
         find_where(plan->gpus, [](const GpuPlan& gpu) { return gpu.gpudirect_blocker.has_value(); });
+    const auto& modules = context.host.drivers.modules;
+    if (blocked == nullptr && modules.hidden() && !plan->gpus.front().gpudirect.has_value() &&
+        plan->settings.first_of({"NCCL_DMABUF_ENABLE", "NVSHMEM_IB_DISABLE_DMABUF"})) {
+      found.push_back(not_seen(context, plan->name, "peer memory", modules.gap()));
+    }
     if (blocked == nullptr) continue;
     const analysis::Setting& setting = *blocked->gpudirect_blocker;
     found.push_back(
