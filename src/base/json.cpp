@@ -59,7 +59,8 @@ class TreeBuilder final : public json::json_sax_t {
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const json::exception& error) override {
     constexpr size_t kMaxQuoted = 200;
-    const std::string_view message = error.what();
+    std::string_view message = error.what();
+    message = message.substr(0, message.find("; last read"));  // that could be a piece of a secret
     outcome_ = fail("not valid JSON: {}", message.substr(message.find(' ') + 1, kMaxQuoted));
     return false;
   }

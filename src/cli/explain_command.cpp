@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "model/json.h"
+#include "model/record_strings.h"
 #include "render/table.h"
 
 namespace railcheck::cli {
@@ -97,6 +98,7 @@ class ExplainCommand final : public Command {
       if (!capture.left_out.empty()) return fail("{}: {}", source(), capture.left_out.front());
       return render_again(capture.own_document);
     }
+    hide_secrets(capture);
     if (parsed_) options_.format = Format::json;
     if (!capture.recognised()) return unrecognised(capture);
     if (!parsed_) return judge(capture);

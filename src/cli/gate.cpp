@@ -12,6 +12,7 @@
 #include "base/interrupt.h"
 #include "base/process.h"
 #include "base/quote.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "model/env_file.h"
@@ -71,7 +72,7 @@ void write_termination_log(const Strings& lines) {
   if (!log) return;
   std::string text;
   for (const std::string& line : lines) {
-    const std::string shown = printable(line.substr(0, kTerminationLogBytes / 8));
+    const std::string shown = printable(without_secrets(line).substr(0, kTerminationLogBytes / 8));
     if (text.size() + shown.size() >= kTerminationLogBytes) break;
     text += shown + "\n";
   }
@@ -93,12 +94,7 @@ Strings refusal(const Report& report, const std::string& program, ExitCode code)
 
 // As the collector judged it: the file's variables, and of our own only those that do not concern the fabric.
 Environment command_environment(const WorkloadChoice& workload) {
-  if (!workload.environment) return own_environment();
-  Environment environment = *workload.environment;
-  for (const auto& [name, value] : own_environment()) {
-    if (!is_fabric_variable(name)) environment.emplace(name, value);
-  }
-  return environment;
+  return workload.environment ? with_env_file(own_environment(), *workload.environment) : own_environment();
 }
 
 ExitCode become(Strings command, const Environment& environment) {
@@ -140,7 +136,7 @@ Result<> Gate::prepare(Options& options) const {
   options.workload.command = command_;
   if (options.env_file.empty()) return {};
   // It is read once, as it may be a pipe, and as the command must get what was judged.
-  options.workload.environment = TRY(read_env_file(std::exchange(options.env_file, "")));
+  options.workload.environment = TRY(read_env_file(std::exchange(options.env_file, ""), own_environment()));
   return {};
 }
 

@@ -8,8 +8,10 @@
 #include "base/interrupt.h"
 #include "base/process.h"
 #include "base/quote.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "control/inspect/verify.h"
+#include "model/record_strings.h"
 #include "model/waivers.h"
 #include "render/html/page.h"
 #include "render/junit.h"
@@ -136,6 +138,7 @@ Result<ExitCode> deliver(Report& report, const Options& options, const Session* 
     control::verify_findings(report, session->hosts(), *TRY(session->live_fleet("--explain-verify")));
   }
   if (session != nullptr) wrap_commands(report, *session);
+  hide_secrets(report);
   conclude(report, options.strict);
   TRY(write_each(options, [&](const Destination& to) { return render_report(report, to, options); }));
   return exit_code(report, options.fail_on);
@@ -157,6 +160,6 @@ Result<> print(std::string_view text) {
   return with_context("standard output", write_all(STDOUT_FILENO, text));
 }
 
-void tell(std::string_view line) { (void)write_all(STDERR_FILENO, printable(line) + "\n"); }
+void tell(std::string_view line) { (void)write_all(STDERR_FILENO, printable(without_secrets(line)) + "\n"); }
 
 }  // namespace railcheck::cli

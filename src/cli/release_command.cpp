@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 #include "base/quote.h"
+#include "base/secrets.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "model/document.h"
@@ -34,7 +35,7 @@ TargetRelease release_on(fleet::Fleet& fleet, const Host& host, const protocol::
 std::string release_text(const std::vector<TargetRelease>& targets, bool list_only) {
   std::string text;
   const auto say = [&](const TargetRelease& target, const std::string& what) {
-    text += printable(target.name + ": " + what) + "\n";
+    text += printable(target.name + ": " + without_secrets(what)) + "\n";
   };
   for (const TargetRelease& target : targets) {
     if (target.gates.empty())

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "base/interrupt.h"
+#include "base/secrets.h"
 #include "cli/output.h"
 #include "cli/parser.h"
 #include "target/agent/agent.h"
@@ -59,7 +60,7 @@ int run(const Strings& arguments) {
   try {
     const Result<int> code = dispatch(arguments);
     if (code) return *code;
-    tell("railcheck: " + shortened(code.error().message));
+    tell("railcheck: " + shortened(without_secrets(code.error().message)));
   } catch (const std::bad_alloc&) {
     tell("railcheck: out of memory");
   }

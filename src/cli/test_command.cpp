@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "base/clock.h"
+#include "base/name_ranges.h"
 #include "base/quote.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
@@ -30,7 +32,7 @@ class ProgressLine {
 
   void show(std::string_view line) {
     const std::lock_guard lock(mutex_);
-    if (terminal_) return overwrite(printable(line.substr(0, kColumns)));
+    if (terminal_) return overwrite(printable(without_secrets(line).substr(0, kColumns)));
     if (!quiet_until_.passed()) return;
     tell(line);
     quiet_until_ = Deadline::after(kSecondsBetweenLines);
@@ -91,7 +93,7 @@ Result<std::string> as_given(std::string_view text) { return std::string(text); 
 template <typename T, typename Parser>
 Flags::Setter list_into(std::vector<T>& values, Parser parse) {
   return [&values, parse](const std::string& given) -> Result<> {
-    const Strings pieces = split_list(given);
+    const Strings pieces = split_names(given);
     if (pieces.empty()) return fail("the list is empty");
     for (const std::string& piece : pieces) add_unique(values, TRY(parse(piece)));
     return {};

@@ -1,8 +1,10 @@
 #pragma once
 
-// NAME=value lines as people write or dump them: comments, `export`, quotes, stray spaces, the output of
-// `export -p`, a copy of /proc/PID/environ. Nothing is expanded.
+// Variables as people write or dump them: NAME=value lines, a shell's exports, a launch line, a systemd unit,
+// a Dockerfile's ENV, a copy of /proc/PID/environ. What cannot be read with certainty is refused, and a line
+// is never quoted back, as it may hold a secret.
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,7 +12,9 @@
 
 namespace railcheck {
 
-Result<Environment> parse_env_file(std::string_view text);
-Result<Environment> read_env_file(const std::string& path);
+// $NAME stands for what an earlier line set, or else for what `inherited` holds. The gate gives that, as
+// its command will really get these variables.
+Result<Environment> parse_env_file(std::string_view text, const std::optional<Environment>& inherited = {});
+Result<Environment> read_env_file(const std::string& path, const std::optional<Environment>& inherited = {});
 
 }  // namespace railcheck

@@ -1,7 +1,5 @@
 #include "model/policy_file.h"
 
-#include <fnmatch.h>
-
 #include <cmath>
 
 #include "base/file.h"
@@ -97,6 +95,12 @@ class Entry {
     const std::string_view value = node_.is_string() ? trim(node_.as_string()->get()) : "";
     if (value.empty()) return must_be("text in quotes, and not empty");
     return std::string(value);
+  }
+
+  Result<std::string> patterns() const {
+    const std::string value = TRY(text());
+    if (const Result<> checked = check_name_patterns(value); !checked) return error(checked.error().message);
+    return value;
   }
 
   Result<bool> boolean() const {
@@ -197,7 +201,7 @@ Result<> read_groups(const Entry& table, Policy& policy) {
   size_t named = 0;
   for (const Entry& group : TRY(table.members())) {
     for (const Entry& element : group.elements()) {
-      const Result<Strings> nodes = expand_names(TRY(element.text()));
+      const Result<Strings> nodes = expand_names(join(split_names(TRY(element.text()), " \t\n"), ","));
       if (!nodes) return element.error(nodes.error().message);
       for (const std::string& node : *nodes) {
         const auto [known, added] = group_of.emplace(node, group.key());
@@ -220,7 +224,7 @@ Result<NicRule> read_nic_rule(const Entry& table) {
     if (entry.key() == "role") rule.role = TRY(entry.choice<NicRole>());
     if (entry.key() == "rail") rule.rail = TRY(entry.text());
     if (entry.key() != "match") continue;
-    rule.match = TRY(entry.text());
+    rule.match = TRY(entry.patterns());
     if (contains(rule.match, "/") && !Subnet::parse(rule.match)) {
       return entry.error(fmt::format("'{}' is not a subnet such as 10.1.0.0/16", rule.match));
     }
@@ -257,14 +261,14 @@ Result<> read_severities(const Entry& table, const std::string& prefix, const St
 Result<Waiver> read_waiver(const Entry& table, const Strings& known) {
   Waiver waiver;
   for (const Entry& entry : TRY(table.members({"check", "target", "subject", "reason", "expires"}))) {
-    if (entry.key() == "target") waiver.target = TRY(entry.text());
-    if (entry.key() == "subject") waiver.subject = TRY(entry.text());
+    if (entry.key() == "target") waiver.target = TRY(entry.patterns());
+    if (entry.key() == "subject") waiver.subject = TRY(entry.patterns());
     if (entry.key() == "reason") waiver.reason = TRY(entry.text());
     if (entry.key() == "expires") waiver.expires = TRY(entry.date());
     if (entry.key() != "check") continue;
     waiver.check = TRY(entry.text());
     const auto named = [&](const std::string& id) {
-      return fnmatch(waiver.check.c_str(), id.c_str(), 0) == 0;
+      return name_matches(waiver.check, id, NameKind::device);
     };
     if (!known.empty() && find_where(known, named) == nullptr)
       return unknown_check(entry, waiver.check, known);

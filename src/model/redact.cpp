@@ -4,39 +4,15 @@
 
 #include <array>
 #include <cctype>
-#include <functional>
+#include <set>
 
 #include "base/ip.h"
 #include "base/text.h"
+#include "model/record_strings.h"
+#include "model/variables.h"
 
 namespace railcheck {
 namespace {
-
-using StringVisitor = std::function<void(std::string_view key, std::string& text)>;
-
-// Every string of a record, with the name of the field or map entry that holds it.
-template <typename T>
-void visit_strings(T& value, std::string_view key, const StringVisitor& visit) {
-  if constexpr (std::is_same_v<T, std::string>) {
-    visit(key, value);
-  } else if constexpr (Record<T>) {
-    for_each_field(value, [&](std::string_view name, auto& member) { visit_strings(member, name, visit); });
-  } else if constexpr (requires { value.known(); }) {
-    if (value.known()) {
-      visit_strings(*value, key, visit);
-    } else {
-      Gap gap = value.gap();
-      visit("reason", gap.reason);
-      value = std::move(gap);
-    }
-  } else if constexpr (requires { value.has_value(); }) {
-    if (value) visit_strings(*value, key, visit);
-  } else if constexpr (requires { typename T::mapped_type; }) {
-    for (auto& [name, element] : value) visit_strings(element, name, visit);
-  } else if constexpr (requires { value.begin(); }) {
-    for (auto& element : value) visit_strings(element, key, visit);
-  }
-}
 
 constexpr std::array kSerialKeys{"node_guid",    "system_guid", "mac",    "uuid",
                                  "cluster_uuid", "unique_id",   "hive_id"};
@@ -44,8 +20,15 @@ constexpr std::array kSerialKeys{"node_guid",    "system_guid", "mac",    "uuid"
 constexpr std::array kVersionKeys{"version", "firmware", "driver_version", "nvidia_version",
                                   "kernel",  "os",       "library"};
 // Where a name can turn up. Elsewhere a host that is called "ib0" or "active" must not change a fact.
-constexpr std::array kProseKeys{"cut_short", "unreachable", "reason",    "text",
-                                "path",      "warnings",    "open_error"};
+constexpr std::array kProseKeys{"cut_short", "unreachable", "reason",     "text",
+                                "path",      "warnings",    "open_error", "library"};
+// A variable with one of these endings names hosts.
+constexpr std::array kHostEndings{"_HOST", "_HOSTID",   "_COMM_ID",   "_HOST_IP",
+                                  "_ADDR", "_ENDPOINT", "_ENDPOINTS", "_SERVER"};
+// A name of three labels that ends so is a host's, even if nothing else says that it is.
+constexpr std::array kTopDomains{"com",   "net",   "org",      "edu", "gov",  "io", "ai",
+                                 "cloud", "local", "internal", "svc", "corp", "lan"};
+constexpr size_t kLongestWord = 300;
 
 uint64_t mixed(uint64_t value) {  // SplitMix64's finaliser
   value = (value ^ (value >> 30U)) * 0xbf58476d1ce4e5b9;
@@ -75,9 +58,18 @@ IpAddress scrambled(const IpAddress& address, uint64_t key) {
   return result;
 }
 
-bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("._-:", {&c, 1});
+bool is_letter_or_digit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+bool is_word_character(char c) { return is_letter_or_digit(c) || contains("._-:", {&c, 1}); }
+bool is_decimal_digit(char c) { return c >= '0' && c <= '9'; }
+
+// Whether the name is so unlike an ordinary word that it counts even as the end of one, and in any case.
+bool is_distinctive(std::string_view name) {
+  return name.size() >= 5 && std::any_of(name.begin(), name.end(), is_decimal_digit) &&
+         !is_decimal_digit(name[0]);
 }
+
+// Where a name counts. A namespace called "cuda" must not change UCX_TLS=cuda_copy, which is no path.
+enum class NameSearch { none, whole_words, inside_words };
 
 class Redactor {
  public:
@@ -94,35 +86,99 @@ class Redactor {
       std::string user = target.address.substr(0, at);
       rename(user, "user");
     }
+    if (target.kind == TargetKind::root) rename(target.address, "folder");
     if (!target.address.empty()) target.address = target.name;
+    for (const Interface& interface : host.network.interfaces.or_empty()) devices_.insert(interface.name);
+    for (const RdmaDevice& device : host.rdma.or_empty()) devices_.insert(device.name);
     for (auto& [label, value] : target.node_labels) rename(value, "group");
     if (host.box.boot_id.known()) rename(*host.box.boot_id, "boot");
     if (host.box.hostname.known()) rename(*host.box.hostname, "host");
     visit_strings(host, "", [this](std::string_view key, std::string& text) {
       if (has(kSerialKeys, key)) renumber(text);
-      if (key.ends_with("_HOST") || key.ends_with("_HOSTID") || key.ends_with("_COMM_ID") ||
-          key.ends_with("_HOST_IP")) {
-        std::string name = text.substr(0, text.find(':'));
-        if (!IpAddress::parse(text) && !IpAddress::parse(name) && !name.starts_with('['))
-          rename(name, "host");
-      }
+      if (has(kSerialKeys, key) || (has(kVersionKeys, key) && key != "library")) return;
+      // An address is told from a version inside a longer word only by being known.
+      const std::string bare = text.substr(0, text.find('/'));
+      if (const std::optional<IpAddress> address = IpAddress::parse(bare); address && address->is_v4())
+        stand_ins_.emplace(bare, scrambled(*address, key_).text());
+      if (holds_names(key))
+        learn_names(key == "text" ? trim(std::string_view(text).substr(0, text.find('='))) : key, text);
     });
   }
 
   void replace_mentions(Host& host) {
     visit_strings(host, "", [this](std::string_view key, std::string& text) {
-      const bool variable = !key.empty() && std::isupper(static_cast<unsigned char>(key.front())) != 0;
-      if (!has(kVersionKeys, key) && !has(kSerialKeys, key))
-        text = with_words_replaced(text, variable || has(kProseKeys, key));
+      if (has(kSerialKeys, key)) return;
+      if (holds_names(key)) {
+        const bool has_path = text.find_first_of("/.") != std::string::npos;
+        text = with_words_replaced(text, has_path ? NameSearch::inside_words : NameSearch::whole_words);
+      } else if (!has(kVersionKeys, key)) {
+        text = with_words_replaced(text, NameSearch::none);
+      }
+      renumber_devices(text);
     });
+    if (!host.network.ipv4_conf.known()) return;
+    for (const auto& [name, settings] : std::exchange(*host.network.ipv4_conf, {})) {
+      std::string interface = name;
+      renumber_devices(interface);
+      host.network.ipv4_conf->emplace(interface, settings);
+    }
   }
 
  private:
+  static bool holds_names(std::string_view key) {
+    return has(kProseKeys, key) || (contains(key, "_") && is_fabric_variable(key));
+  }
+
   void rename(std::string& name, std::string_view kind) {
     if (name.empty() || name == "localhost") return;
     const auto [entry, added] = stand_ins_.emplace(name, "");
     if (added) entry->second = fmt::format("{}-{}", kind, ++counts_[std::string(kind)]);
+    if (is_distinctive(name)) stand_ins_.emplace(lower(name), entry->second);
+    // A host is also mentioned without its domain, and its neighbours with it.
+    const size_t dot = name.find('.');
+    if ((kind == "host" || kind == "node") && dot != std::string::npos && !IpAddress::parse(name)) {
+      stand_ins_.emplace(name.substr(0, dot), entry->second);
+      if (name.rfind('.') > dot) stand_ins_.emplace(name.substr(dot + 1), "example");
+    }
     name = entry->second;
+  }
+
+  // The hosts, users and GPUs that only a variable, a path or a message names.
+  void learn_names(std::string_view variable, std::string_view text) {
+    const bool of_hosts =
+        find_where(kHostEndings, [&](const char* end) { return variable.ends_with(end); }) != nullptr;
+    for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+      for (end = start; end < text.size() && is_word_character(text[end]);) ++end;
+      const std::string_view before = text.substr(0, start);
+      const std::string_view word = text.substr(start, end - start);
+      std::string name(word.substr(0, word.find(':')));
+      if (name.empty() || name == variable || name == "..." || text.substr(end).starts_with("//") ||
+          parse_uint(name) || IpAddress::parse(word) || IpAddress::parse(name))
+        continue;
+      const bool qualified =
+          split(name, '.').size() > 2 && has(kTopDomains, name.substr(name.rfind('.') + 1));
+      if (before.ends_with("/home/") || before.ends_with("/users/") || before.ends_with("/Users/")) {
+        rename(name, "user");
+      } else if (name.size() > 11 && (name.starts_with("GPU-") || name.starts_with("MIG-"))) {
+        renumber(name);
+      } else if (qualified || before.ends_with("://") || before.ends_with("...@") ||
+                 (of_hosts && !before.ends_with('/') && !before.ends_with('%'))) {
+        rename(name, "host");
+      }
+    }
+  }
+
+  // udev can name an interface after its MAC address (enx...), and an RDMA device after its GUID.
+  void renumber_devices(std::string& text) {
+    for (const std::string_view prefix : {"enx", "wlx", "ibx", "rocex"}) {
+      for (size_t at = 0; (at = text.find(prefix, at)) != std::string::npos;) {
+        at += prefix.size();
+        std::string serial = text.substr(at, text.find_first_not_of("0123456789abcdef", at) - at);
+        if (serial.size() < 12) continue;
+        renumber(serial);
+        text.replace(at, serial.size(), serial);
+      }
+    }
   }
 
   // Keeps the serial's shape. Zero stays zero, because checks look for it.
@@ -139,7 +195,7 @@ class Redactor {
   }
 
   // `rest` is the text after the word, where a prefix length would be.
-  std::string replaced_word(std::string_view word, std::string_view rest, bool with_names) const {
+  std::string replaced_word(std::string_view word, std::string_view rest, NameSearch search) const {
     if (const std::optional<IpAddress> address = IpAddress::parse(word)) {
       const IpAddress stand_in = scrambled(*address, key_);
       const std::string_view length = rest.substr(0, rest.find_first_not_of("/0123456789"));
@@ -147,25 +203,54 @@ class Redactor {
       const bool whole_subnet = subnet && subnet->network() == subnet;
       return (whole_subnet ? Subnet{stand_in, subnet->length}.network().address : stand_in).text();
     }
-    if (const std::string* name = with_names ? lookup(stand_ins_, word) : nullptr) return *name;
+    if (devices_.contains(word)) return std::string(word);
+    if (const std::string* name = search != NameSearch::none ? stand_in_for(word) : nullptr) return *name;
     // "address:port", or a word at the end of a sentence.
     const size_t cut = word.ends_with('.') ? word.size() - 1 : word.rfind(':');
-    if (cut == std::string_view::npos) return std::string(word);
-    return replaced_word(word.substr(0, cut), "", with_names).append(word.substr(cut));
+    if (cut == std::string_view::npos)
+      return search != NameSearch::none ? with_names_replaced(word, search) : std::string(word);
+    return replaced_word(word.substr(0, cut), "", search) + word[cut] +
+           replaced_word(word.substr(cut + 1), rest, search);
   }
 
-  std::string with_words_replaced(std::string_view text, bool with_names) const {
-    constexpr size_t kLongestWord = 300;
+  // A label whose value is "1" or "a" must not change a setting.
+  const std::string* stand_in_for(std::string_view name) const {
+    if (name.size() < 2 || parse_uint(name)) return nullptr;
+    const std::string* found = lookup(stand_ins_, name);
+    return found == nullptr && is_distinctive(name) ? lookup(stand_ins_, lower(name)) : found;
+  }
+
+  // Finds gpu-1 in nccl_gpu-1.log, but not in gpu-12. The longest name wins.
+  std::string with_names_replaced(std::string_view word, NameSearch search) const {
+    const auto is_edge = [&](size_t at) {
+      return at == 0 || at == word.size() || !is_letter_or_digit(word[at - 1]) ||
+             !is_letter_or_digit(word[at]) || (is_decimal_digit(word[at - 1]) && !is_decimal_digit(word[at]));
+    };
+    std::string result;
+    for (size_t start = 0, end = 0; start < word.size(); start = std::max(end, start + 1)) {
+      const std::string* stand_in = nullptr;
+      for (end = word.size(); end > start; --end) {
+        const std::string_view name = word.substr(start, end - start);
+        if (is_edge(end) && ((is_edge(start) && search == NameSearch::inside_words) || is_distinctive(name)))
+          stand_in = stand_in_for(name);
+        if (stand_in != nullptr) break;
+      }
+      result += stand_in != nullptr ? std::string_view(*stand_in) : word.substr(start, 1);
+    }
+    return result;
+  }
+
+  std::string with_words_replaced(std::string_view text, NameSearch search) const {
     std::string result;
     while (!text.empty()) {
       const auto length =
           static_cast<size_t>(std::find_if_not(text.begin(), text.end(), is_word_character) - text.begin());
       if (length == 0) {
         result += text.front();
-      } else if (result.ends_with("/home/") || length > kLongestWord) {
+      } else if (length > kLongestWord) {
         result += "redacted";
       } else {
-        result += replaced_word(text.substr(0, length), text.substr(length), with_names);
+        result += replaced_word(text.substr(0, length), text.substr(length), search);
       }
       text.remove_prefix(std::max<size_t>(length, 1));
     }
@@ -175,6 +260,7 @@ class Redactor {
   uint64_t key_;
   NameMap<std::string> stand_ins_;
   NameMap<int> counts_;
+  std::set<std::string, std::less<>> devices_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/json.h"
+#include "model/record_strings.h"
 
 namespace railcheck {
 namespace {
@@ -50,7 +51,9 @@ Result<Report> report_from_json(std::string_view text) {
   const JsonDocument document = TRY(JsonDocument::parse(text));
   TRY(check_schema(document.root()));
   if (!document.root()["findings"].is_array()) return fail("not a report; `--format json` writes one");
-  return from_json<Report>(document.root());
+  Report report = TRY(from_json<Report>(document.root()));
+  hide_secrets(report);
+  return report;
 }
 
 }  // namespace railcheck

@@ -4,6 +4,7 @@
 #include "base/name_ranges.h"
 #include "model/document.h"
 #include "model/host_json.h"
+#include "model/record_strings.h"
 
 namespace railcheck {
 
@@ -35,6 +36,10 @@ Result<Snapshot> snapshot_from_json(std::string_view text) {
     Result<Host> host = from_json<Host>(element);
     if (host && host->target.name.empty()) host = fail("it has no .target.name");
     if (host) {
+      // An older railcheck let more through.
+      if (auto& variables = host->workload.variables; variables.known())
+        std::erase_if(*variables, [](const auto& entry) { return names_secret(entry.first); });
+      hide_secrets(*host);
       snapshot.targets.push_back(*std::move(host));
     } else {
       decoded = fail("target {}: {}", snapshot.targets.size() + 1, host.error().message);
@@ -51,7 +56,7 @@ Result<Snapshot> snapshot_from_json(std::string_view text) {
   if (snapshot.targets.empty()) return fail("the snapshot has no targets");
   snapshot.version = root["version"].text();
   snapshot.taken_at = root["taken_at"].text();
-  snapshot.note = root["note"].text();
+  snapshot.note = without_secrets(root["note"].text());
   return snapshot;
 }
 

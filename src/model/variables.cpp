@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace railcheck {
@@ -34,17 +35,6 @@ constexpr std::array kFabricNames{"cuda_visible_devices",
                                   "ibv_fork_safe",
                                   "rdmav_fork_safe"};
 
-constexpr std::array kSecretWords{"token", "secret", "passw",  "credential",
-                                  "auth",  "apikey", "cookie", "private"};
-
-bool suggests_secret(const std::string& name) {
-  for (const std::string_view word : split(name, '_')) {
-    if (word == "key" || word == "keys" || word == "pass" || word == "pwd") return true;
-  }
-  return std::any_of(kSecretWords.begin(), kSecretWords.end(),
-                     [&](auto word) { return contains(name, word); });
-}
-
 }  // namespace
 
 bool is_fabric_variable(std::string_view name) {
@@ -53,13 +43,27 @@ bool is_fabric_variable(std::string_view name) {
   const bool listed = std::any_of(kFabricPrefixes.begin(), kFabricPrefixes.end(), begins) ||
                       std::any_of(kNarrowPrefixes.begin(), kNarrowPrefixes.end(), begins) ||
                       has(kFabricNames, lowered);
-  return listed && !suggests_secret(lowered);
+  return listed && !names_secret(name);
 }
 
 NameMap<std::string> fabric_variables(const NameMap<std::string>& environment) {
   NameMap<std::string> kept = environment;
   std::erase_if(kept, [](const auto& entry) { return !is_fabric_variable(entry.first); });
+  for (auto& [name, value] : kept) value = without_secrets(value);
   return kept;
+}
+
+NameMap<std::string> with_env_file(const NameMap<std::string>& environment, NameMap<std::string> file) {
+  for (auto& [name, value] : file) {
+    if (!name.ends_with("PATH") && name != "LD_PRELOAD") continue;
+    const std::string* given = lookup(environment, name);
+    const std::string inherited = given == nullptr ? "" : *given;
+    value = replace_all(replace_all(value, "${" + name + "}", inherited), "$" + name, inherited);
+  }
+  for (const auto& [name, value] : environment) {
+    if (!is_fabric_variable(name)) file.emplace(name, value);
+  }
+  return file;
 }
 
 }  // namespace railcheck

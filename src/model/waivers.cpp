@@ -1,21 +1,20 @@
 #include "model/waivers.h"
 
-#include <fnmatch.h>
-
+#include "base/name_ranges.h"
 #include "base/text.h"
 
 namespace railcheck {
 namespace {
 
-bool glob_covers(const std::string& glob, const std::string& text) {
-  return glob.empty() || glob == text || fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+bool patterns_cover(const std::string& patterns, const std::string& name, NameKind kind = NameKind::device) {
+  return patterns.empty() || name_matches(patterns, name, kind);
 }
 
 // A waiver for a node also covers the pods on it, whose names change with every roll-out.
 bool waiver_covers(const Waiver& waiver, const Finding& finding, const std::string* node) {
-  return glob_covers(waiver.check, finding.check) && glob_covers(waiver.subject, finding.subject) &&
-         (glob_covers(waiver.target, finding.target) ||
-          (node != nullptr && glob_covers(waiver.target, *node)));
+  return patterns_cover(waiver.check, finding.check) && patterns_cover(waiver.subject, finding.subject) &&
+         (patterns_cover(waiver.target, finding.target, NameKind::host) ||
+          (node != nullptr && patterns_cover(waiver.target, *node, NameKind::host)));
 }
 
 void add_sentence(std::string& text, const std::string& sentence) {

@@ -1,6 +1,7 @@
 #include "parsers/lines.h"
 
 #include "base/file.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace railcheck::parsers {
@@ -189,7 +190,8 @@ bool contains_any(std::string_view line, std::initializer_list<std::string_view>
 std::string excerpt(std::string_view line) {
   constexpr size_t kLongest = 300;
   std::string text;
-  for (const std::string_view word : split_words(line.substr(0, 4 * kLongest))) {
+  const std::string start = without_secrets(line).substr(0, 4 * kLongest);
+  for (const std::string_view word : split_words(start)) {
     text.append(text.empty() ? "" : " ").append(word);
   }
   return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;

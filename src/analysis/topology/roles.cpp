@@ -1,7 +1,6 @@
 #include "analysis/topology/roles.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <set>
 
@@ -13,6 +12,7 @@
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/nics.h"
 #include "analysis/topology/settings.h"
+#include "base/name_ranges.h"
 #include "base/text.h"
 
 namespace railcheck::analysis {
@@ -35,7 +35,7 @@ bool rule_matches(const NicRule& rule, const Nic& nic) {
   }
   const Strings names = names_of(nic);
   return find_where(names, [&](const std::string& name) {
-           return fnmatch(rule.match.c_str(), name.c_str(), 0) == 0;
+           return name_matches(rule.match, name, NameKind::device);
          }) != nullptr;
 }
 

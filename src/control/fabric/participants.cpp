@@ -1,9 +1,8 @@
 #include "control/fabric/participants.h"
 
-#include <fnmatch.h>
-
 #include "analysis/workload/libraries.h"
 #include "analysis/workload/prediction.h"
+#include "base/name_ranges.h"
 #include "base/quote.h"
 #include "base/text.h"
 
@@ -295,7 +294,7 @@ class Enrolment {
 
 bool named_by(const Strings& globs, const Nic& nic) {
   return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-    const auto matches = [&](const std::string& name) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; };
+    const auto matches = [&](const std::string& name) { return name_matches(glob, name, NameKind::device); };
     return matches(nic.name) || matches(nic.device->name) ||
            (nic.interface != nullptr && matches(nic.interface->name));
   });

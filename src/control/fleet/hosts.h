@@ -12,7 +12,8 @@ namespace railcheck::fleet {
 
 // "gpu[01-16],admin@login,node7:192.0.2.7"; after the colon is the address at which peers reach the host.
 Result<std::vector<Target>> parse_host_list(std::string_view list);
-// One list a line. Comments, and what follows the name in an MPI host file ("slots=8"), are passed over.
+// One list a line. Comments, and what follows the name in an MPI host file ("slots=8"), are passed over. Of a
+// table with a heading, such as sinfo prints or a CSV file holds, only the column of hosts is read.
 Result<std::vector<Target>> parse_hostfile(std::string_view text);
 
 Result<std::vector<Target>> slurm_nodes(std::string_view node_list);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/interrupt.h"
+#include "base/name_ranges.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "control/fleet/pods.h"
@@ -41,7 +42,8 @@ Result<std::vector<Candidate>> Kubectl::get_pods(Strings which) const {
 
 Result<std::vector<Candidate>> Kubectl::find_pods() const {
   Strings names;
-  for (const std::string& list : selection_.pods) append(names, split_list(list));
+  for (const std::string& list : selection_.pods)
+    append(names, TRY(with_context("--pod", expand_names(list))));
   for (std::string& name : names) {
     if (name.starts_with("pod/")) name.erase(0, 4);  // as `kubectl get -o name` prints it
     if (name.starts_with('-')) return fail("'{}' is not a pod's name", name);

@@ -2,6 +2,7 @@
 
 #include "analysis/topology/topology.h"
 #include "base/parallel.h"
+#include "model/record_strings.h"
 #include "protocol/inspection.h"
 
 namespace railcheck::control {
@@ -129,6 +130,7 @@ std::vector<Host> inspect(fleet::Fleet& fleet, const std::vector<fleet::Candidat
       append(hosts, inspect_cohort(fleet, std::exchange(cohort, {}), policy, timeout_seconds));
     }
   }
+  hide_secrets(hosts);  // ssh, kubectl and a pod's status may say anything
   return hosts;
 }
 

@@ -5,6 +5,7 @@
 #include "base/interrupt.h"
 #include "base/parallel.h"
 #include "base/quote.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace railcheck::control {
@@ -30,7 +31,7 @@ bool output_shows(std::string_view output, std::string_view text) {
 }
 
 std::string excerpt_of(std::string_view output) {
-  const std::string text = replace_all(trim(output), "\n", " / ");
+  const std::string text = replace_all(without_secrets(trim(output)), "\n", " / ");
   if (text.empty()) return "nothing";
   return "'" + printable(text.substr(0, kMaxExcerpt)) + (text.size() > kMaxExcerpt ? "...'" : "'");
 }

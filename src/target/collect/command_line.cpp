@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "target/collect/path.h"
 
@@ -152,7 +153,7 @@ std::string program_name(const Strings& argv) {
       if (!known_server(word).empty() && !contains(word, "=")) return std::string(known_server(word));
     }
   }
-  return std::string(first_name(argv).substr(0, kMaxProgramName));
+  return without_secrets(first_name(argv)).substr(0, kMaxProgramName);
 }
 
 Strings command_hints(const Strings& argv) {

@@ -1,6 +1,7 @@
 // The libraries' own settings files, and NCCL's topology file.
 
 #include "base/file.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "model/variables.h"
 #include "target/collect/pci.h"
@@ -52,11 +53,11 @@ std::vector<ConfigLine> fabric_lines(std::string_view bytes, ConfigKind kind) {
   int number = 0;
   for (const std::string_view line : split(bytes, '\n')) {
     ++number;
-    const std::string_view start = line.substr(0, kMaxConfigLine);
+    const std::string start = without_secrets(line).substr(0, kMaxConfigLine);
     if (is_fabric_variable(intended_name(line))) {
-      lines.push_back({number, without_asides(without_credentials(start))});
+      lines.push_back({number, without_asides(start)});
     } else if (kind == ConfigKind::ucx && is_ucx_structure(line)) {
-      lines.push_back({number, std::string(start.substr(0, std::min(start.find(" #"), start.find(" ;"))))});
+      lines.push_back({number, start.substr(0, std::min(start.find(" #"), start.find(" ;")))});
     }
   }
   return lines;

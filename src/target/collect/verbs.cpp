@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/library.h"
 #include "base/parallel.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "target/collect/collect.h"
 
@@ -72,7 +73,7 @@ class ErrorCapture {
     Strings lines;
     for (const std::string_view line : split_lines(text)) {
       if (!trim(line).empty() && lines.size() < kMaxVerbsWarnings) {
-        add_unique(lines, trim(line).substr(0, kMaxWarningLength));
+        add_unique(lines, without_secrets(trim(line)).substr(0, kMaxWarningLength));
       }
     }
     return lines;

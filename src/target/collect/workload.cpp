@@ -95,25 +95,6 @@ Fact<bool> has_program(const WorkloadProcess& process, std::string_view program)
 
 }  // namespace
 
-std::string without_credentials(std::string_view value) {
-  constexpr std::string_view kAfterScheme = "://";
-  std::string kept;
-  for (size_t at = value.find(kAfterScheme); at != std::string_view::npos; at = value.find(kAfterScheme)) {
-    kept += value.substr(0, at + kAfterScheme.size());
-    value.remove_prefix(at + kAfterScheme.size());
-    // People do not escape a password, so all up to the last @ may be one.
-    if (const size_t end = value.substr(0, value.find(kAfterScheme)).rfind('@');
-        end != std::string_view::npos) {
-      kept += "...";
-      value.remove_prefix(end);
-    }
-    if (const size_t query = value.find('?'); query < value.find(kAfterScheme)) {
-      return fmt::format("{}{}?...", kept, value.substr(0, query));
-    }
-  }
-  return kept.append(value);
-}
-
 std::optional<TargetPath> find_on_path(const WorkloadProcess& process, std::string_view program) {
   if (contains(program, "/")) return process.path(program);
   const std::string search = process.variable("PATH");
@@ -127,11 +108,7 @@ Workload read_workload(const WorkloadProcess& process) {
   Workload workload{.origin = process.origin, .pid = process.pid};
   workload.program = program_name(process.command);
   workload.hints = command_hints(process.command);
-  workload.variables = transform(process.environment, [](const Environment& environment) {
-    NameMap<std::string> variables = fabric_variables(environment);
-    for (auto& [name, value] : variables) value = without_credentials(value);
-    return variables;
-  });
+  workload.variables = transform(process.environment, fabric_variables);
   workload.uid = effective_uid(process.status);
   workload.ipc_lock = holds_ipc_lock(process);
   workload.memlock_bytes = read_limit(process.limits, "Max locked memory", 0);

@@ -16,8 +16,6 @@ Fact<TopologyFile> read_topology_file(const WorkloadProcess& process,
 // A variable as NCCL will find it, in the environment or a file; empty if it is not set.
 std::string nccl_setting(const WorkloadProcess& process, const std::vector<ConfigFile>& files,
                          const std::string& name);
-// A value less the user, password and query of each URL in it.
-std::string without_credentials(std::string_view value);
 // Where the subject's PATH would find a program.
 std::optional<TargetPath> find_on_path(const WorkloadProcess& process, std::string_view program);
 

@@ -314,12 +314,7 @@ std::string WorkloadProcess::variable(std::string_view name) const {
 Result<WorkloadProcess> find_workload_process(const TargetPath& root, const WorkloadChoice& choice) {
   WorkloadProcess process = TRY(choose_process(root, choice));
   if (choice.environment) {
-    // PATH, HOME and the like stay unless the file sets them: libraries and files are found through them.
-    Environment merged = *choice.environment;
-    for (const auto& [name, value] : process.environment.or_empty()) {
-      if (!is_fabric_variable(name)) merged.emplace(name, value);
-    }
-    process.environment = std::move(merged);
+    process.environment = with_env_file(process.environment.or_empty(), *choice.environment);
     process.origin = WorkloadOrigin::env_file;
   }
   return process;

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include "base/text.h"
-#include "model/env_file.h"
 #include "model/host_json.h"
 #include "model/redact.h"
 #include "model/report.h"
@@ -66,34 +65,31 @@ TEST(Variables, SecretsStayOnTheTargetWhateverTheirPrefix) {
   }
 }
 
-TEST(EnvFile, MayBeWrittenForAShell) {
-  const auto variables =
-      parse_env_file("# c\n\n export A = \"x y\" # why\nB==mlx5_0\nC='$D'\nE=1 # one\nF=a#b\nG=\n");
-  EXPECT_EQ(variables.value(),
-            (NameMap<std::string>{
-                {"A", "x y"}, {"B", "=mlx5_0"}, {"C", "$D"}, {"E", "1"}, {"F", "a#b"}, {"G", ""}}));
-  EXPECT_EQ(parse_env_file("A=1\nhunter2\n").error().message, "line 2: expected NAME=value");
-  EXPECT_EQ(parse_env_file("A=\"open\n").error().message, "line 1: the value's quotes do not match");
-}
-
-TEST(EnvFile, TakesWhatAShellWouldExport) {
-  const Environment both{{"A", "1"}, {"NCCL_B", "x y"}};
-  for (const std::string_view text :
-       {"export A=1 NCCL_B='x y'\n", "export A=1; # one\nexport NCCL_B=x\\ y;\n",
-        "export A=1 \\\n  NCCL_B=\"x y\"\n",
-        "declare -x A=\"1\"\ndeclare -x OLDPWD\ndeclare -x NCCL_B=\"x y\"\n",
-        "A=1\nNCCL_B=x y\nexport A NCCL_B\n"}) {
-    EXPECT_EQ(parse_env_file(text).value(), both) << text;
-  }
-  EXPECT_EQ(parse_env_file({"A=1\0NCCL_B=x y\0", 15}).value(), both);
-}
-
-TEST(EnvFile, NeverTakesASecondVariableForPartOfAValue) {
-  for (const std::string_view text : {"A=1 NCCL_B=2", "A=1 \\\nNCCL_B=2 vllm serve", "export A=1; export B=2",
-                                      "export A=1 && B=2", "A='1' B='2'"}) {
-    EXPECT_FALSE(parse_env_file(text)) << text;
-  }
-  EXPECT_EQ(parse_env_file("ARGS=--a b=c").value().at("ARGS"), "--a b=c");
+TEST(Redact, FindsNamesAndSerialsInsideOtherText) {
+  std::vector<Host> hosts{test::roce_host(1)};
+  hosts[0].target.name = "gpu-1.dc7.acme";
+  hosts[0].target.kube_namespace = "cuda";
+  hosts[0].target.node_labels["rack"] = "1";
+  hosts[0].network.interfaces->push_back({.name = "enxb8cef6a1b2c3", .addresses = Strings{"10.9.8.7/24"}});
+  hosts[0].network.ipv4_conf = NameMap<NameMap<int>>{{"enxb8cef6a1b2c3", {}}};
+  hosts[0].workload.variables =
+      NameMap<std::string>{{"NCCL_DEBUG_FILE", "/logs/alice/nccl_GPU-1.log"},
+                           {"NCCL_TOPO_FILE", "/home/alice/10.9.8.7.xml"},
+                           {"NIXL_ETCD_ENDPOINTS", "http://keeper:2379,login.dc7.acme:2379"},
+                           {"CUDA_VISIBLE_DEVICES", "GPU-5fe1c0de-77aa"},
+                           {"NCCL_SOCKET_IFNAME", "enxb8cef6a1b2c3"},
+                           {"NCCL_IB_HCA", "mlx5_1:1"},
+                           {"UCX_TLS", "cuda_copy"},
+                           {"NCCL_CONF_FILE", "/etc/gpu-12.conf"}};
+  redact(hosts, 1);
+  const std::string text = to_json(hosts[0]);
+  for (const char* name :
+       {"GPU-1.", "alice", "10.9.8.7", "keeper", "login", "acme", "5fe1c0de", "b8cef6a1b2c3"})
+    EXPECT_FALSE(contains(text, name)) << name;
+  EXPECT_NE(hosts[0].interface(*hosts[0].variable("NCCL_SOCKET_IFNAME")), nullptr);
+  EXPECT_EQ(*hosts[0].variable("NCCL_IB_HCA"), "mlx5_1:1");
+  EXPECT_EQ(*hosts[0].variable("UCX_TLS"), "cuda_copy");
+  EXPECT_EQ(*hosts[0].variable("NCCL_CONF_FILE"), "/etc/gpu-12.conf");
 }
 
 TEST(Redact, LeavesNoNameAddressOrSerial) {

@@ -103,6 +103,7 @@ TEST(PolicyFile, RefusesWhatMakesNoSense) {
       {"[[waiver]]\ncheck = 'pcie.acs'\nreason = 'x'\nexpires = '2027-02-30'", "a date such as"},
       {"[[waiver]]\ncheck = 'gpu.*'", "no check is called"},
       {"[[waiver]]\nreason = 'x'\nexpires = 2027-01-31", "needs a 'check'"},
+      {"[[waiver]]\ntarget = 'gpu-[16-10]'", "line 2: '16-10' is not a rising range"},
       {"[expect\n", "line 1: not valid TOML"},
       {"a = " + std::string(5000, '['), "not valid TOML"},
       {replace_all(std::string(100000, 'a'), "a", "a.") + "a = 1", "dots in one line"},
@@ -152,6 +153,14 @@ TEST(Waivers, CoverOnlyWhatTheyName) {
   EXPECT_EQ(status("gpu-17", ""), Status::skip);
   EXPECT_EQ(status("gpu-1", ""), Status::warn);
   EXPECT_EQ(status("", "mlx5_40"), Status::warn);
+  for (const char* target :
+       {"gpu-[10-20]", "gpu-[3,17]", "gpu-[17]", "a, gpu-17", "*-[16-18]", "gpu-1[0-9]", "gpu-[0-9]*"})
+    EXPECT_EQ(status(target, ""), Status::skip) << target;
+  for (const char* target : {"gpu-[1-7]", "gpu-[10-16]", "gpu-[017-020]", "gpu-[1-7][1-6]"})
+    EXPECT_EQ(status(target, ""), Status::warn) << target;
+  for (const char* subject : {"mlx5_[0-4]", "mlx5_[2-12]", "mlx5_[045]", "mlx5_[!5]", "mlx5_[0-13-4]"})
+    EXPECT_EQ(status("", subject), Status::skip) << subject;
+  EXPECT_EQ(status("", "mlx5_[10-14]"), Status::warn);
 }
 
 TEST(Severity, RegradesFaultsAndNothingElse) {

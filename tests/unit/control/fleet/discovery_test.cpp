@@ -82,6 +82,30 @@ TEST(Hosts, AHostfileMayHaveCommentsAndSlots) {
   EXPECT_EQ(parse_hostfile("a\nb;c\n").error().message, "line 2: 'b;c' is not a host name");
 }
 
+TEST(Hosts, AHeadingNeverBecomesAHost) {
+  for (const std::string_view text : {
+           "NODELIST\ngpu[1-2]\n",
+           "Host name\n---------\ngpu1\ngpu2\n",
+           "PARTITION AVAIL NODES STATE NODELIST\na* up 2 idle gpu[1,2]\nb up 0 n/a\n",
+           "JOBID NAME NODES NODELIST(REASON)\n7 a 2 gpu[1-2]\n8 b 4 (Nodes are DOWN)\n",
+           "NAME STATUS ROLES AGE\ngpu1 Ready <none> 3d\ngpu2 Ready,SchedulingDisabled worker 3d\n",
+           "node/gpu1\nnode/gpu2\n",
+           "rack,hostname,note\nr1,gpu1,\"a, b\"\n,,\nr1,\"gpu2\",\n",
+           "Node;Rack\ngpu1;r1\ngpu2;r1\n",
+           "[gpu]\ngpu[1:2] ansible_user='a b'\n[all:children]\ngpu\n[gpu:vars]\na = b\n",
+       }) {
+    Strings names;
+    for (const Target& host : parse_hostfile(text).value_or(std::vector<Target>{}))
+      names.push_back(host.name);
+    EXPECT_EQ(names, (Strings{"gpu1", "gpu2"})) << text;
+  }
+  for (const char* text : {"Cluster\ngpu1\n", "box,rack\ngpu1,r1\n", "gpu1 Ready worker\n", "gpu1 8\n",
+                           "192.0.2.1 gpu1\n", "root:pw@gpu1\n"})
+    EXPECT_TRUE(parse_hostfile(text).error().message.starts_with("line 1: ")) << text;
+  EXPECT_FALSE(parse_hostfile("Export 7\nhostname,rack\ngpu1,r1\n"));
+  EXPECT_EQ(parse_hostfile("server\nclient\nnode\n").value().size(), 3U);
+}
+
 TEST(RemoteCommand, IsWhatAPersonWouldType) {
   const Selection selection{.context = "prod"};
   const Target pod{
