@@ -12,6 +12,9 @@ from harness import CORPUS, ROOT, InstallLab, K8sLab, Railcheck, RdmaLab, SlurmL
 def pytest_configure():
     # On TERM, as on Ctrl-C, the labs are taken down before pytest ends.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # ./dev test unpacks promtool there, since installing its package would start a server.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ["PATH"] += f":{cache}/railcheck-dev/unpacked/usr/bin"
 
 
 @pytest.fixture(scope="session")

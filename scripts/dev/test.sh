@@ -12,7 +12,6 @@ TEST_PACKAGES=(
   iperf3
   iproute2
   man-db
-  prometheus
   python3-jsonschema
   python3-yaml
 )
@@ -28,6 +27,7 @@ install_for_tiers() {
   if [[ $asked != unit ]] && ! install_packages "${TEST_PACKAGES[@]}"; then
     for package in "${TEST_PACKAGES[@]}"; do install_packages "$package" || true; done
   fi
+  [[ $asked == unit ]] || unpack_packages prometheus || true # for promtool
   for lab in "$ROOT"/tests/lab/*-lab.sh; do
     if wanted "$(basename "$lab" -lab.sh)"; then "$lab" install || true; fi
   done

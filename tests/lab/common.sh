@@ -22,11 +22,26 @@ need_namespaces() {
   unshare --net --mount --pid --fork true 2>/dev/null || die "this machine does not allow new namespaces"
 }
 
-need_packages() { # PACKAGE...
+# A lab lists what it installs in PACKAGES, and what it only unpacks in SERVERS.
+get_packages() {
+  install_packages "${PACKAGES[@]}"
+  unpack_packages "${SERVERS[@]}"
+}
+
+need_packages() {
   local missing
   command -v dpkg-query >/dev/null || die "needs Debian's packages"
-  missing=$(missing_packages "$@" | xargs)
+  missing=$({ missing_packages "${PACKAGES[@]}" && missing_unpacked "${SERVERS[@]}"; } | xargs)
   [[ -z $missing ]] || die "not installed: $missing (run '$0 install')"
+}
+
+# In the lab's own mount namespace: the unpacked servers appear under /usr, where they look for their parts.
+mount_servers() { mount -t overlay -o "lowerdir=$W/unpacked/usr:/usr" overlay /usr; }
+
+# Prints /etc/passwd with the account that sshd drops its privileges to.
+passwd_with_sshd() {
+  grep -v '^sshd:' /etc/passwd
+  echo 'sshd:x:65533:65534::/run/sshd:/usr/sbin/nologin'
 }
 
 # Sets W. The path goes into configuration files and socket names, so it must be plain and short,
@@ -39,6 +54,7 @@ make_lab_dir() { # [DIR]
   umask 022
   mkdir -p "$W/log"
   touch "$W/.$LAB"
+  ln -s "$(realpath -m "$UNPACKED")" "$W/unpacked"
 }
 
 # Called by the lab's process 1 while it still sees the outer /proc, which gives its outside pid.

@@ -18,8 +18,8 @@ set -euo pipefail
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 
 TOOLS=${K8SLAB_TOOLS:-$CACHE_HOME/kubernetes}
-PACKAGES=(containerd runc containernetworking-plugins busybox-static iproute2 openssl openssh-server
-  openssh-client gcc libc6-dev iperf3)
+PACKAGES=(busybox-static iproute2 openssl openssh-client gcc libc6-dev iperf3)
+SERVERS=(containerd runc containernetworking-plugins openssh-server)
 # Debian's containerd is old beside this Kubernetes: run the tier before raising the version.
 CONDA_PACKAGES=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 NODE=lab-node
@@ -34,7 +34,7 @@ need_machine() {
 cmd_install() {
   need_machine
   install_conda "$TOOLS" "${CONDA_PACKAGES[@]}"
-  install_packages "${PACKAGES[@]}"
+  get_packages
 }
 
 cmd_check() {
@@ -42,7 +42,7 @@ cmd_check() {
   [[ -f $TOOLS/.specs ]] || command -v micromamba >/dev/null ||
     die "micromamba is not installed; it is needed to get Kubernetes from conda-forge"
   [[ -f $TOOLS/.specs ]] || die "no Kubernetes in $TOOLS (run '$0 install')"
-  need_packages "${PACKAGES[@]}"
+  need_packages
 }
 
 # NAME ROOTFS: a one-layer image archive, localhost/NAME:lab, for `ctr images import`.
@@ -264,6 +264,9 @@ cmd_init() {
     mount -t "$type" -o "$opts" "$type" "$mnt"
   done <"$W/cgroups"
   mount -t tmpfs -o mode=755 tmpfs /run
+  mount_servers
+  passwd_with_sshd >/run/passwd
+  mount --bind /run/passwd /etc/passwd
   mount --bind "$W/var/lib" /var/lib
   mount --bind "$W/var/log" /var/log
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Virtual machines with real kernel RDMA (Soft-RoCE) on several rails, for tests.
 #
-#   rdma-lab.sh install             Debian packages, and a Debian kernel unpacked into the user's cache
+#   rdma-lab.sh install             Debian packages, and sshd and a Debian kernel unpacked into the user's cache
 #   rdma-lab.sh check               exit 0 if the lab can run here, else say why not
 #   rdma-lab.sh up [NODES [RAILS]]  start (default 2 2); prints the lab's directory
 #   rdma-lab.sh run DIR CMD...      run CMD on the "switch"; there `ssh node1` works
@@ -18,7 +18,8 @@ set -euo pipefail
 
 KERNEL=${RDMALAB_KERNEL:-$CACHE_HOME/kernel}
 PACKAGES=(qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 iputils-ping ethtool pciutils procps
-  openssh-server openssh-client ibverbs-providers ibverbs-utils infiniband-diags perftest iperf3)
+  openssh-client ibverbs-providers ibverbs-utils infiniband-diags perftest iperf3)
+SERVERS=(openssh-server)
 MODULES=(virtio_pci 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm ib_umad
   bonding macvlan veth 8021q sch_netem sch_tbf fuse)
 # Emulation is slow and shares its cores: no mitigations, and no checks that take a stall for a fault.
@@ -50,13 +51,13 @@ fetch_kernel() {
 
 cmd_install() {
   need_machine
-  install_packages "${PACKAGES[@]}"
+  get_packages
   [[ -d $KERNEL/boot ]] || fetch_kernel
 }
 
 cmd_check() {
   need_machine
-  need_packages "${PACKAGES[@]}"
+  need_packages
   [[ -d $KERNEL/boot ]] || die "no kernel in $KERNEL (run '$0 install')"
 }
 
@@ -75,6 +76,8 @@ make_initrd() {
   ssh-keygen -q -t ed25519 -N '' -C lab -f "$root/lab/host_key"
   ssh-keygen -q -t ed25519 -N '' -C lab -f "$W/id"
   cp "$W/id.pub" "$root/lab/"
+  passwd_with_sshd >"$root/lab/passwd"
+  ln -s "/run/host$(realpath "$UNPACKED")" "$root/lab/unpacked"
   echo "* $(cat "$root/lab/host_key.pub")" >"$W/known_hosts"
 
   cat >"$root/init" <<'INIT'
@@ -124,8 +127,10 @@ for ((r = 0; r < RAILS; r++)); do
   rdma link add "rxe$r" type rxe netdev "rail$r"
 done
 mkdir /run/sshd
-exec /usr/sbin/sshd -D -e -f /dev/null -h /run/lab/host_key -o AuthorizedKeysFile=/run/lab/id.pub \
-  -o StrictModes=no -o UsePAM=no -o AuthenticationMethods=publickey -o MaxStartups=100
+cp /run/lab/passwd /etc/
+mount --bind /run/lab/unpacked/usr/lib/openssh /usr/lib/openssh # from OpenSSH 9.8 on, sshd has parts there
+exec /run/lab/unpacked/usr/sbin/sshd -D -e -f /dev/null -h /run/lab/host_key \
+  -o AuthorizedKeysFile=/run/lab/id.pub -o StrictModes=no -o UsePAM=no -o AuthenticationMethods=publickey -o MaxStartups=100
 BOOT
   chmod +x "$root/init"
   (cd "$root" && find . | cpio --quiet -o -H newc) >"$W/initrd"
