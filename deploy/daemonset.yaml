@@ -1,9 +1,18 @@
 # A view of each node that a workload's pod lacks: PFC and trust mode, counters, ACS. It idles until asked:
-#   railcheck check -n NAMESPACE -l llm-d.ai/role -l app.kubernetes.io/name=railcheck-node
+#   railcheck snapshot -n railcheck-node -o nodes.json
+#   railcheck check -n NAMESPACE -l llm-d.ai/role --from nodes.json
+# Whoever may exec into these pods has SYS_ADMIN on every node. Keep them in this namespace, and bind no role here.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: railcheck-node
+  labels: {pod-security.kubernetes.io/enforce: privileged}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: railcheck-node
+  namespace: railcheck-node
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: railcheck-node}

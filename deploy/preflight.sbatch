@@ -3,6 +3,8 @@
 #SBATCH --job-name=preflight
 #SBATCH --nodes=2
 #SBATCH --exclusive
+# A step gets no GPU from --exclusive alone. For other nodes: sbatch --gpus-per-node=N preflight.sbatch ...
+#SBATCH --gpus-per-node=8
 set -euo pipefail
 
 railcheck check --slurm --for nccl

@@ -1,4 +1,5 @@
-# The least that `check` and `test` need in the namespace of the pods.
+# The least that `check` and `test` need in the namespace of the pods. It can exec into every pod there, so
+# never apply it to the namespace of daemonset.yaml.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -59,13 +59,33 @@ def test_a_denied_right_is_named_and_the_debug_role_grants_it(k8s_lab, image, tm
         assert "forbidden" in k8s_lab.railcheck("check", *flags, "-n", "default").expect(2).stderr
 
 
-def test_the_daemonset_sees_the_node_of_a_pod(k8s_lab, image):
-    with k8s_lab.namespace(*manifests((DEPLOY / "daemonset.yaml").read_text(), image),
-                           pod("a", labels=ROLE)) as namespace:
-        k8s_lab.kubectl("-n", namespace, "rollout", "status", "daemonset/railcheck-node", "--timeout=200s")
-        flags = ["-n", namespace, "-l", "llm-d.ai/role", "-l", "app.kubernetes.io/name=railcheck-node"]
-        workload, node = k8s_lab.railcheck("snapshot", *flags).expect(0).json["targets"]
+@pytest.fixture
+def daemonset(k8s_lab, image):
+    """Its namespace."""
+    text = (DEPLOY / "daemonset.yaml").read_text().replace("railcheck:0.1.0", image)
+    k8s_lab.kubectl("apply", "-f", "-", stdin=text)
+    try:
+        k8s_lab.kubectl("-n", "railcheck-node", "rollout", "status", "daemonset/railcheck-node",
+                        "--timeout=200s")
+        yield "railcheck-node"
+    finally:
+        k8s_lab.kubectl("-n", "railcheck-node", "delete", "daemonset/railcheck-node", "--cascade=foreground")
+
+
+def test_the_daemonset_sees_a_pods_node_and_is_out_of_the_accounts_reach(k8s_lab, image, daemonset, tmp_path):
+    nodes = tmp_path / "nodes.json"
+    k8s_lab.railcheck("snapshot", "-n", daemonset, "-o", nodes).expect(0)
+    rbac = manifests((DEPLOY / "rbac.yaml").read_text(), image)
+    with k8s_lab.namespace(*rbac, pod("a", labels=ROLE)) as namespace:
+        flags = [*as_service_account(k8s_lab, namespace, tmp_path), "-l", "llm-d.ai/role", "--from", nodes]
+        node, workload = k8s_lab.railcheck("snapshot", *flags).expect(0).json["targets"]
         k8s_lab.railcheck("check", *flags).expect(0)
+        may_exec = ["auth", "can-i", "create", "pods", "--subresource=exec",
+                    "--as", f"system:serviceaccount:{namespace}:railcheck", "-n"]
+        assert k8s_lab.kubectl(*may_exec, namespace).stdout == "yes\n"
+        assert k8s_lab.kubectl(*may_exec, daemonset, check=False).stdout == "no\n"
+        misplaced = k8s_lab.kubectl("-n", namespace, "apply", "-f", DEPLOY / "daemonset.yaml", check=False)
+        assert "does not match the namespace" in misplaced.stderr
 
     def interfaces(host):
         return [interface["name"] for interface in host["network"]["interfaces"]]

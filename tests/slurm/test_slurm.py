@@ -36,7 +36,7 @@ def test_shares_the_nodes_with_a_step_that_holds_all_their_cpus(slurm_lab, tmp_p
 
 
 def test_the_gpu_counts_that_sbatch_exports_do_not_reach_the_step(slurm_lab):
-    # These nodes have no GPU, so a step that asked for any would be refused.
+    # This allocation has no GPU, so a step that asked for any would be refused.
     allocate = ("salloc", "--quiet", "--nodes=2", "env", "SLURM_GPUS=16", "SLURM_GPUS_PER_TASK=1")
     slurm_lab.run(*allocate, slurm_lab.railcheck.path, "snapshot", "--slurm").expect(0)
 
@@ -52,3 +52,11 @@ def test_the_sbatch_example_stops_a_job_on_nodes_without_rdma(slurm_lab, tmp_pat
                         cwd=tmp_path, env={"PATH": f"{tmp_path}:/usr/bin:/bin"})
     assert job.code == 1 and "FAIL  both nodes  no RDMA device" in (tmp_path / "log").read_text()
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_sbatch_example_gives_its_steps_the_gpus(slurm_lab, tmp_path):
+    (tmp_path / "railcheck").symlink_to("/bin/true")
+    slurm_lab.run("sbatch", "--wait", "--output=log", ROOT / "deploy" / "preflight.sbatch",
+                  "printenv", "SLURM_GPUS_ON_NODE",
+                  cwd=tmp_path, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}).expect(0)
+    assert (tmp_path / "log").read_text().split() == ["8", "8"]
