@@ -33,7 +33,7 @@ void set_disposition(int number, void (*handler)(int), int flags = 0) {
 }  // namespace
 
 void catch_interrupts() {
-  for (const int number : {SIGINT, SIGTERM, SIGPIPE}) {
+  for (const int number : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
     struct sigaction before{};
     sigaction(number, nullptr, &before);
     if (before.sa_handler == SIG_IGN) ignored_at_start() |= bit_of(number);
@@ -41,13 +41,13 @@ void catch_interrupts() {
   for (const int number : {SIGINT, SIGTERM}) {
     set_disposition(number, [](int /*number*/) { interrupt_flag() = true; }, static_cast<int>(SA_RESETHAND));
   }
-  set_disposition(SIGPIPE, SIG_IGN);
+  for (const int number : {SIGPIPE, SIGXFSZ}) set_disposition(number, SIG_IGN);
 }
 
 bool interrupted() { return interrupt_flag(); }
 
 void restore_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGPIPE}) {
+  for (const int number : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
     set_disposition(number, (ignored_at_start() & bit_of(number)) != 0 ? SIG_IGN : SIG_DFL);
   }
 }

@@ -61,6 +61,7 @@ Result<pid_t> spawn(const ProcessSpec& spec, const std::array<Fd, 3>& streams) {
   sigset_t defaults;
   sigemptyset(&defaults);
   sigaddset(&defaults, SIGPIPE);
+  sigaddset(&defaults, SIGXFSZ);
   posix_spawnattr_setsigdefault(&attributes, &defaults);
   const int flags = POSIX_SPAWN_SETSIGDEF | (spec.isolation == Isolation::session ? POSIX_SPAWN_SETSID : 0);
   posix_spawnattr_setflags(&attributes, static_cast<short>(flags));
@@ -142,18 +143,23 @@ Result<std::array<Fd, 3>> Process::open_pipes() {
   return theirs;
 }
 
-Result<Process> Process::fork(int (*body)()) {
+Result<Process> Process::fork(const std::function<int()>& body, Streams streams) {
   Process process;
-  const std::array<Fd, 3> theirs = TRY(process.open_pipes());
-  process.isolation_ = Isolation::session;
+  std::array<Fd, 3> theirs;
+  if (streams == Streams::piped) {
+    theirs = TRY(process.open_pipes());
+    process.isolation_ = Isolation::session;
+  }
   process.pid_ = ::fork();
   if (process.pid_ < 0) return fail_errno("cannot start a process", errno);
   if (process.pid_ > 0) return process;
-  setsid();
-  restore_signals();
-  keep_only_streams({theirs[0].get(), theirs[1].get(), theirs[2].get()});
+  if (streams == Streams::piped) {
+    setsid();
+    restore_signals();
+    keep_only_streams({theirs[0].get(), theirs[1].get(), theirs[2].get()});
+  }
   // An exception must not unwind into the parent's code.
-  [body]() noexcept { _exit(body()); }();
+  [&body]() noexcept { _exit(body()); }();
   std::abort();
 }
 

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -42,8 +43,9 @@ class Process {
  public:
   // ENOENT in the error's code means that there is no such program.
   static Result<Process> start(const ProcessSpec& spec);
-  // Runs `body` in a copy of this process, piped and in its own session. The caller must have one thread.
-  static Result<Process> fork(int (*body)());
+  // Runs `body` in a copy of this process, which must have one thread. A piped copy gets its own session and
+  // no other descriptor.
+  static Result<Process> fork(const std::function<int()>& body, Streams streams = Streams::piped);
 
   Process(Process&& other) noexcept;
   Process& operator=(Process&&) = delete;

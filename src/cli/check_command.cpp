@@ -18,17 +18,16 @@ class CheckCommand final : public Command {
   }
 
   Result<ExitCode> run() override {
-    Report report;
-    if (!gate_.wanted()) return judge(report);
-    return gate_.run(options_, report, [&] { return judge(report); });
+    if (!gate_.wanted()) return judge();
+    return gate_.run(options_, install_.wanted, [this] { return judge(); });
   }
 
  private:
   // The session ends with it, so the gate leaves no agent behind.
-  Result<ExitCode> judge(Report& report) const {
+  Result<ExitCode> judge() const {
     const std::unique_ptr<Session> session =
         TRY(open_and_install(options_, install_, {.explain_verify = options_.explain_verify})).session;
-    report = session->new_report("check");
+    Report report = session->new_report("check");
     append(report.findings, checks::run_checks(session->topologies(), session->policy()));
     append(report.unverified, analysis::unseen_essentials(session->topologies()));
     return deliver(report, options_, session.get());

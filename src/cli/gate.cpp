@@ -1,11 +1,14 @@
 #include "cli/gate.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 
 #include "base/file.h"
@@ -28,6 +31,31 @@ constexpr size_t kTerminationLogBytes = 4096;  // of a longer one, the kubelet k
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
 constexpr int kKilledBySignal = 128;
+// The whole check may take this many times --timeout: one step that hangs must not hide another's fault.
+constexpr double kTimeoutsPerCheck = 3;
+constexpr double kInstallAllowanceSeconds = 3600;
+constexpr double kReportSeconds = 5;  // from the verdict until its report is written
+constexpr double kStderrSeconds = 1;
+
+using JudgeFunction = std::function<Result<ExitCode>()>;
+using SharedVerdict = std::atomic<int>;
+constexpr int kNoVerdict = -1;
+
+// Gives up on a reader that has stopped. O_NONBLOCK would change the command's descriptor too, so this writes
+// only as much as a writable pipe is sure to take.
+bool write_to_stderr(std::string_view text) {
+  for (size_t at = 0; at < text.size(); at += PIPE_BUF) {
+    const Deadline deadline = Deadline::after(kStderrSeconds);
+    if (!wait_writable(STDERR_FILENO, deadline) ||
+        !write_all(STDERR_FILENO, text.substr(at, PIPE_BUF), deadline))
+      return false;
+  }
+  return true;
+}
+
+void announce(std::string_view message) {
+  write_to_stderr("railcheck: " + printable(without_secrets(message)) + "\n");
+}
 
 // Returns the signal that asked it to stop, or 0. Process 1 is spared any signal that it has no handler for,
 // unless it blocks it and waits.
@@ -40,7 +68,7 @@ int hold(double seconds) {
   std::array<char, 16> own_name{};
   prctl(PR_GET_NAME, own_name.data());
   prctl(PR_SET_NAME, std::string(protocol::kHoldingName).c_str());
-  tell(fmt::format("railcheck: holding for up to {}; `railcheck release` ends it", format_seconds(seconds)));
+  announce(fmt::format("holding for up to {}; `railcheck release` ends it", format_seconds(seconds)));
 
   const Deadline deadline = Deadline::after(seconds);
   int received = -1;
@@ -53,17 +81,8 @@ int hold(double seconds) {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (received == SIGINT || received == SIGTERM) return received;
   if (interrupted()) return SIGTERM;
-  tell(received < 0 ? "railcheck: the hold has run out" : "railcheck: released");
+  announce(received < 0 ? "the hold has run out" : "released");
   return 0;
-}
-
-// Standard output belongs to the command, whose reader expects nothing else there.
-Result<ExitCode> judge_on_stderr(const std::function<Result<ExitCode>()>& judge) {
-  const Fd saved(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  Result<ExitCode> code = judge();
-  if (saved) dup2(saved.get(), STDOUT_FILENO);
-  return code;
 }
 
 // Only where the kubelet has put the file. Lines come worst first, and those that do not fit are left out.
@@ -92,6 +111,79 @@ Strings refusal(const Report& report, const std::string& program, ExitCode code)
   return lines;
 }
 
+bool allows_start(ExitCode code, const Options& options) {
+  return code == ExitCode::ok || (code == ExitCode::unverified && !options.strict);
+}
+
+// The child's part. It gives the verdict before it writes anything that could fail or block.
+void judge_in_child(Options& options, const std::string& program, const JudgeFunction& judge,
+                    SharedVerdict& verdict) {
+  Strings reasons;
+  options.on_verdict = [&](const Report& report, ExitCode code) {
+    verdict = static_cast<int>(code);
+    if (allows_start(code, options)) return;
+    reasons = refusal(report, program, code);
+    write_termination_log(reasons);
+  };
+  const Result<ExitCode> judged = judge();
+  if (judged) return;
+  const std::string message = "railcheck: " + judged.error().message;
+  if (verdict == kNoVerdict && !has(std::array{EAGAIN, ENOMEM, EMFILE, ENFILE}, judged.error().code)) {
+    verdict = static_cast<int>(ExitCode::usage);
+    write_termination_log({message});
+  }
+  tell(message);
+  for (const std::string& line : reasons) tell(line);
+}
+
+// Passes the child's output on. False if the child was still at work at its deadline.
+bool relay_output(const Fd& output, const SharedVerdict& verdict, double seconds) {
+  Deadline deadline = Deadline::after(seconds);
+  bool stderr_works = true;
+  for (bool judged = false; !deadline.passed() && !interrupted();) {
+    std::string text;
+    wait_readable(output.get(), Deadline::after(0.1));
+    if (!read_some(output.get(), text).value_or(false)) return true;
+    stderr_works = stderr_works && write_to_stderr(text);
+    if (verdict != kNoVerdict && !std::exchange(judged, true)) deadline = Deadline::after(kReportSeconds);
+  }
+  return false;
+}
+
+// An error means that railcheck itself is in trouble, and has no verdict.
+Result<ExitCode> supervise(const std::function<void(SharedVerdict&)>& work, double seconds) {
+  void* page =
+      mmap(nullptr, sizeof(SharedVerdict), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return fail_errno("cannot map memory", errno);
+  SharedVerdict& verdict = *std::construct_at(static_cast<SharedVerdict*>(page), kNoVerdict);
+  Pipe output = TRY(make_pipe());
+  set_nonblocking(output.read.get());
+  const auto child_main = [&] {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    output.read.close();
+    // Standard output belongs to the command. A terminal is written to directly, which keeps the colours.
+    if (isatty(STDERR_FILENO) == 0) dup2(output.write.get(), STDERR_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    try {
+      work(verdict);
+    } catch (const std::exception& error) {
+      tell(fmt::format("railcheck: {}", error.what()));
+    }
+    return 0;
+  };
+  Process child = TRY(Process::fork(child_main, Streams::inherited));
+  output.write.close();
+  const bool ended = relay_output(output.read, verdict, seconds);
+  if (verdict != kNoVerdict) {
+    if (!ended) announce("gave up writing the report");
+    return static_cast<ExitCode>(verdict.load());
+  }
+  if (!ended) return fail("the check did not end within {}", format_seconds(seconds));
+  const int code = child.wait(Deadline::after(1)).value_or(0);
+  return code > kKilledBySignal ? fail("the check was ended by signal {}", code - kKilledBySignal)
+                                : fail("the check ended without a verdict");
+}
+
 // As the collector judged it: the file's variables, and of our own only those that do not concern the fabric.
 Environment command_environment(const WorkloadChoice& workload) {
   return workload.environment ? with_env_file(own_environment(), *workload.environment) : own_environment();
@@ -106,7 +198,7 @@ ExitCode become(Strings command, const Environment& environment) {
     command.insert(command.begin(), "/bin/sh");
     error = replace_process(command, environment).value();
   }
-  tell("railcheck: " + error.message);
+  announce(error.message);
   write_termination_log({"railcheck: " + error.message});
   return static_cast<ExitCode>(error.code == ENOENT ? kNotFound : kCannotExecute);
 }
@@ -130,32 +222,35 @@ Result<> Gate::prepare(Options& options) const {
   if (options.selection.names_remote_targets() || !options.snapshots.empty()) {
     return fail("the gate judges the machine that it runs on, so it takes no pods, hosts or snapshots");
   }
-  TRY(check_destinations(options));
-  TRY(options.load_policy());
+  // Each file is read once, as it may be a pipe, and as the command must get the environment that was judged.
+  options.loaded_policy = TRY(options.load_policy());
   options.workload.own = true;
   options.workload.command = command_;
   if (options.env_file.empty()) return {};
-  // It is read once, as it may be a pipe, and as the command must get what was judged.
   options.workload.environment = TRY(read_env_file(std::exchange(options.env_file, ""), own_environment()));
   return {};
 }
 
-Result<ExitCode> Gate::run(Options& options, const Report& report,
-                           const std::function<Result<ExitCode>()>& judge) const {
-  const Result<> prepared = prepare(options);
-  if (const int stopped_by = prepared && hold_seconds_ ? hold(*hold_seconds_) : 0) {
+Result<ExitCode> Gate::run(Options& options, bool installs, const JudgeFunction& judge) const {
+  if (const Result<> prepared = prepare(options); !prepared) {
+    write_termination_log({"railcheck: " + prepared.error().message});
+    return Failure(prepared.error());
+  }
+  if (const int stopped_by = hold_seconds_ ? hold(*hold_seconds_) : 0) {
     return static_cast<ExitCode>(kKilledBySignal + stopped_by);
   }
-  Result<ExitCode> code = prepared ? judge_on_stderr(judge) : Failure(prepared.error());
-  if (!code) write_termination_log({"railcheck: " + code.error().message});
-  if (!code) return code;
-  if (interrupted()) return ExitCode::unverified;
-  if (*code == ExitCode::ok || (*code == ExitCode::unverified && !options.strict)) {
-    return become(command_, command_environment(options.workload));
-  }
   const std::string program(base_name(command_.front()));
-  tell(fmt::format("railcheck: not starting {}", program));
-  write_termination_log(refusal(report, program, *code));
+  const Result<ExitCode> verdict =
+      supervise([&](SharedVerdict& shared) { judge_in_child(options, program, judge, shared); },
+                (kTimeoutsPerCheck * options.selection.timeout_seconds) + kReportSeconds +
+                    (installs ? kInstallAllowanceSeconds : 0));
+  if (interrupted()) return ExitCode::unverified;
+  if (!verdict) announce("not verified: " + verdict.error().message);
+  const ExitCode code = verdict.value_or(ExitCode::unverified);
+  if (allows_start(code, options)) return become(command_, command_environment(options.workload));
+  if (!verdict)
+    write_termination_log({fmt::format("railcheck did not start {}: {}", program, verdict.error().message)});
+  announce("not starting " + program);
   return code;
 }
 

@@ -105,6 +105,7 @@ bool Options::names_targets() const {
 }
 
 Result<Policy> Options::load_policy() const {
+  if (loaded_policy) return *loaded_policy;
   Policy policy;
   if (!policy_file.empty()) policy = TRY(read_policy(policy_file, known_finding_ids()));
   for (const Stack stack : stacks) add_unique(policy.stacks, stack);

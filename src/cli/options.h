@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ struct Options {
   std::string env_file;
 
   std::string policy_file;
+  std::optional<Policy> loaded_policy;  // in place of reading that file again
   std::vector<Stack> stacks;
   std::optional<Profile> profile;
 
@@ -32,6 +34,8 @@ struct Options {
   bool verbose = false;
   bool explain = false;
   bool explain_verify = false;
+  // Gets the verdict before the report is written. The run then goes ahead whether or not it can be written.
+  std::function<void(const Report&, ExitCode)> on_verdict;
 
   // Targets, the workload's process, the policy, --verbose, --timeout and --parallel.
   void declare_targets(Flags& flags);

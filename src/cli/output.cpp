@@ -140,8 +140,10 @@ Result<ExitCode> deliver(Report& report, const Options& options, const Session* 
   if (session != nullptr) wrap_commands(report, *session);
   hide_secrets(report);
   conclude(report, options.strict);
+  const ExitCode code = exit_code(report, options.fail_on);
+  if (options.on_verdict) options.on_verdict(report, code);
   TRY(write_each(options, [&](const Destination& to) { return render_report(report, to, options); }));
-  return exit_code(report, options.fail_on);
+  return code;
 }
 
 Result<ExitCode> deliver(const std::function<std::string()>& text, const std::function<std::string()>& json,

@@ -67,7 +67,7 @@ std::optional<std::string> why_unverified(const Host& host) {
 
 Result<std::unique_ptr<Session>> Session::open(const Options& options) {
   TRY(check_combination(options));
-  TRY(check_destinations(options));
+  if (!options.on_verdict) TRY(check_destinations(options));
   auto session = std::make_unique<Session>();
   session->policy_ = TRY(options.load_policy());
   const WorkloadChoice workload = TRY(chosen_workload(options));
@@ -120,7 +120,9 @@ Result<> Session::inspect_targets(const Options& options, const WorkloadChoice& 
 
   // Among many targets, one without the process is reported and the others go on.
   const bool one_local = hosts_.size() == 1 && !selection_.names_remote_targets();
-  if (workload.pid && one_local && hosts_[0].unreachable) return fail("--pid: {}", *hosts_[0].unreachable);
+  if (const std::string why = one_local ? hosts_[0].unreachable.value_or("") : "";
+      workload.pid && contains(why, "there is no process"))
+    return fail("--pid: {}", why);
   return {};
 }
 

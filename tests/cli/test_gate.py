@@ -1,6 +1,9 @@
 """`check -- COMMAND`, `--hold` and `release`. Each release names its gate, to leave any other alone."""
 
+import contextlib
 import json
+import os
+import resource
 import signal
 import subprocess
 import sys
@@ -8,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Executable, start, wait_until
+from harness import Executable, run, start, wait_until
 
 from .workload_trees import bonded_host
 
@@ -38,7 +41,7 @@ def test_it_becomes_the_command(railcheck, good):
 
 
 def test_the_command_inherits_no_descriptor_and_no_signal_setting(railcheck, good):
-    script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"
+    script = "ls /proc/$$/fd; cat /proc/$$/limits; grep -E '^Sig(Blk|Ign)' /proc/self/status"
     with start("sh", "-c", script) as plain:
         expected = plain.communicate()[0].decode()
     assert railcheck(*good, "--hold=10ms", "--", "sh", "-c", script).expect(0).stdout == expected
@@ -54,6 +57,86 @@ def test_the_unseen_stops_it_only_under_strict(railcheck, tree):
     empty = ("check", "--root", tree({"etc": {}}))
     assert railcheck(*empty, "--", "echo", "started").expect(0).stdout == "started\n"
     assert railcheck(*empty, "--strict", "--", "echo", "started").expect(3).stdout == ""
+
+
+@contextlib.contextmanager
+def spoiled_stderr(kind, folder):
+    """Popen's options for a standard error that takes nothing."""
+    reader, writer = os.pipe()
+    with open(reader, "rb") as reading, open(writer, "wb", buffering=0) as pipe, \
+            open("/dev/full" if kind == "full" else folder / "log", "wb") as file:
+        if kind == "broken":
+            reading.close()
+        if kind == "unread":
+            os.set_blocking(writer, False)
+            while pipe.write(b"x" * 4096):
+                pass
+            os.set_blocking(writer, True)
+        yield {
+            "closed": {"preexec_fn": lambda: os.close(2)},
+            "full": {"stderr": file},
+            "too large": {"stderr": file,
+                          "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))},
+        }.get(kind, {"stderr": pipe})
+
+
+@pytest.mark.parametrize("kind", ["full", "closed", "broken", "unread", "too large"])
+def test_the_verdict_alone_decides_whatever_standard_error_is(railcheck, good, bad, kind, tmp_path):
+    for flags, expected in ((good, (b"started\n", 0)), (bad, (b"", 1))):
+        with spoiled_stderr(kind, tmp_path) as options, railcheck.start(
+                *flags, "--strict" if flags is bad else "--verbose", "--hold=1ms", "--", "echo", "started",
+                **options) as gate:
+            assert (gate.communicate(timeout=120)[0], gate.returncode) == expected
+
+
+@pytest.mark.parametrize("report", ["no/such/folder.json", "/dev/full", ".", "fifo"])
+def test_the_verdict_alone_decides_where_the_report_cannot_be_written(railcheck, good, bad, report, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    started = railcheck(*good, "-o", report, "--", "echo", "started", cwd=tmp_path).expect(0)
+    assert started.stdout == "started\n" and "writ" in started.stderr
+    assert railcheck(*bad, "-o", report, "--", "echo", "started", cwd=tmp_path).expect(1).stdout == ""
+
+
+def test_closed_streams_stay_closed_for_the_command(railcheck, good):
+    probe = "[ ! -e /proc/$$/fd/0 ] && [ ! -e /proc/$$/fd/1 ] && [ ! -e /proc/$$/fd/2 ] && exit 7"
+    run("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", railcheck.path, *good, "--", "sh", "-c", probe).expect(7)
+
+
+@pytest.mark.parametrize("name, values", [("nofile", range(4, 24)), ("data", [2**n for n in range(22, 27)])])
+def test_the_command_starts_under_tight_limits_and_keeps_them(railcheck, good, name, values):
+    for value in values:
+        limited = ("prlimit", f"--{name}={value}:")
+        if run(*limited, railcheck.path, "--version").code == 0:  # a sanitizer's build needs more
+            started = run(*limited, railcheck.path, *good, "--", "cat", "/proc/self/limits").expect(0)
+            assert started.stdout == run(*limited, "cat", "/proc/self/limits").stdout
+
+
+@pytest.mark.parametrize("tasks", range(1, 7))
+def test_the_command_starts_without_room_for_processes_or_threads(railcheck, tasks):
+    with open(railcheck.path, "rb") as binary:  # the limit does not bind root, who may own the folders above
+        user = {"user": 64000 + tasks} if os.geteuid() == 0 else {}
+        with start("prlimit", f"--nproc={tasks}", f"/proc/self/fd/{binary.fileno()}", "check",
+                   "--fail-on=never", "--", "echo", "started", pass_fds=[binary.fileno()], **user) as gate:
+            assert gate.communicate(timeout=120)[0] == b"started\n"
+
+
+@pytest.mark.parametrize("strict", [(), ("--strict",)])
+@pytest.mark.parametrize("number, cause", [(signal.SIGKILL, b"signal 9"), (signal.SIGSTOP, b"did not end")])
+def test_a_check_that_dies_or_hangs_is_not_verified(railcheck, tree, number, cause, strict):
+    # The check waits for a library that never loads, which leaves time to hit it.
+    libraries = tree({}, "lib")
+    os.mkfifo(libraries / "libibverbs.so.1")
+    with railcheck.start("check", "--timeout=1", *strict, "--", "echo", "started",
+                         env={"LD_LIBRARY_PATH": libraries}) as gate:
+        children = Path(f"/proc/{gate.pid}/task/{gate.pid}/children")
+        os.kill(int(wait_until(children.read_text, "the gate's child")), number)
+        output, errors = gate.communicate(timeout=120)
+    assert (output, gate.returncode) == ((b"", 3) if strict else (b"started\n", 0))
+    assert cause in errors
+
+
+def test_a_policy_from_a_pipe_counts(railcheck, good):
+    railcheck(*good, "--policy", "/dev/stdin", "--", "true", stdin="[expect]\ngpus = 64\n").expect(1)
 
 
 def test_it_judges_its_own_environment(railcheck):

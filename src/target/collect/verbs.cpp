@@ -164,7 +164,9 @@ VerbsProbe probe_verbs(bool open_devices, const Strings& leave_alone) {
   if (!library) {
     // The loader's message starts with what it could not find, which may be a dependency.
     const std::string& message = library.error().message;
-    return {message.starts_with(kVerbsLibrary) ? absent(message) : failed(message)};
+    // Running out of descriptors or memory says nothing about the image.
+    const bool missing = message.starts_with(kVerbsLibrary) && message.ends_with(errno_text(ENOENT));
+    return {missing ? absent(message) : failed(message)};
   }
   const Result<VerbsApi> api = bind_verbs(*library);
   if (!api) return {failed(api.error().message)};
