@@ -12,6 +12,7 @@
 #include "cli/command.h"
 #include "cli/install.h"
 #include "cli/output.h"
+#include "control/fabric/idle_targets.h"
 #include "control/fabric/run_tests.h"
 
 namespace railcheck::cli {
@@ -134,8 +135,11 @@ class TestCommand final : public Command {
     if (peer_ratio_) policy.peer_ratio = *peer_ratio_;
 
     Report report = session->new_report("test");
+    fabric::BusyTargets busy;
+    if (!test_.force)
+      busy = fabric::serving_targets(*fleet, session->hosts(), options_.selection.timeout_seconds);
     const std::vector<const analysis::Topology*> targets =
-        fabric::idle_targets(session->topologies(), test_, report);
+        fabric::idle_targets(session->topologies(), std::move(busy), test_.force, report);
     {
       ProgressLine progress;
       fabric::run_tests({*fleet, targets, policy, test_, [&](std::string_view line) { progress.show(line); }},
@@ -160,7 +164,7 @@ class TestCommand final : public Command {
     flags.parsed("--margin", "PERCENT", peer_ratio_, ratio_of_margin,
                  "How far below its peers a path may be (default: 20)");
     flags.flag("--dry-run", test_.dry_run, "Print the plan, and send nothing");
-    flags.flag("--force", test_.force, "Also load targets whose GPUs have compute processes");
+    flags.flag("--force", test_.force, "Also load targets that run a server, or whose GPUs are at work");
   }
 
   void declare_traffic(Flags& flags) {

@@ -27,4 +27,13 @@ struct ReleaseGates {
   RAILCHECK_FIELDS(list_only)
 };
 
+// The inference servers among all processes that a target can see, such as "vllm (process 7)". A gate that
+// holds is none.
+struct ListServers {
+  static constexpr std::string_view kMethod = "gate.servers";
+  using Reply = std::vector<std::string>;
+  size_t most = 1;
+  RAILCHECK_FIELDS(most)
+};
+
 }  // namespace railcheck::protocol

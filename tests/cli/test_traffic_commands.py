@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from harness import start
+
 PORT = "sys/class/infiniband/mlx5_0/ports/1"
 
 
@@ -88,6 +90,29 @@ def test_watch_prints_each_interval_and_a_verdict_after_ctrl_c(railcheck, host):
 ])
 def test_wrong_usage_names_the_cause(railcheck, arguments, message):
     assert message in railcheck(*arguments).expect(2).stderr
+
+
+def named(title):
+    """A process with this title, for a `with` block. It prints a line once it has the title."""
+    return start("bash", "-c", 'exec -a "$0" bash -c "echo; sleep 200; true"', title)
+
+
+@pytest.mark.parametrize("title", ["vllm", "VLLM::EngineCore", "sglang::scheduler_TP0"])
+def test_a_serving_target_is_left_alone_whichever_process_is_judged(railcheck, title):
+    plan = ("test", "-t", "tcp", "--dry-run")
+    with named(title) as server, named("editor") as other:
+        assert server.stdout.readline() and other.stdout.readline()
+        for choice in ((), ("--pid", other.pid), ("--env-file", "/dev/null")):
+            (reason,) = railcheck.json(*plan, *choice).expect(3).json["unverified"]
+            assert "left alone" in reason and f"(process {server.pid})" in reason
+        assert "left alone" not in railcheck(*plan, "--force").stdout
+
+
+def test_a_held_gate_and_a_client_are_no_servers(railcheck):
+    with railcheck.start("check", "--hold", "--", "vllm", "serve", "model") as gate, \
+            named("vllm-dashboard") as other:
+        assert b"holding" in gate.stderr.readline() and other.stdout.readline()
+        assert " runs " not in railcheck("test", "-t", "tcp", "--dry-run").expect(0, 3).stdout
 
 
 def test_a_tree_cannot_carry_traffic(railcheck, host):

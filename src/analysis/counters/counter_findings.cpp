@@ -270,6 +270,10 @@ std::optional<Finding> judge_readability(const NicActivity& nic) {
   if (!nic.readable) {
     finding.summary = fmt::format("{}'s counters cannot be read: {}", nic.nic->name, nic.why_unreadable);
     finding.fix = "run this on the node";
+  } else if (!nic.nic->active && nic.nic->role == NicRole::rail) {
+    finding.summary =
+        fmt::format("{} was not active when the count began, so quiet counters prove nothing", nic.nic->name);
+    finding.fix = "run `railcheck check`, which names the cause";
   } else if (!nic.saturated.empty()) {
     finding.summary = fmt::format("{} has counters that are saturated and cannot rise: {}", nic.nic->name,
                                   list_of(nic.saturated));
@@ -308,11 +312,12 @@ std::vector<Finding> judge_counters(const std::string& target, const std::vector
   std::vector<Finding> findings;
   for (const NicActivity& nic : nics) {
     const std::optional<Finding> errors = judge_errors(nic);
-    for (const std::optional<Finding>& finding : {errors, judge_pauses(nic, nics), judge_congestion(nic),
-                                                  judge_priority(nic, policy), judge_readability(nic)}) {
+    const std::optional<Finding> unseen = judge_readability(nic);
+    for (const std::optional<Finding>& finding :
+         {errors, judge_pauses(nic, nics), judge_congestion(nic), judge_priority(nic, policy), unseen}) {
       if (finding) findings.push_back(*finding);
     }
-    if (!errors && nic.readable && nic.saturated.empty() && nic.reset.empty()) {
+    if (!errors && !unseen) {
       findings.push_back({.check = "counters.loss",
                           .subject = nic.nic->name,
                           .summary = nic.nic->name + " had no errors, and no loss that matters"});

@@ -206,12 +206,15 @@ class GroupJudge {
   bool judge_transport() {
     if (targets_.size() < 2) return false;
     Strings on_tcp;
+    Strings without_rails;
     Strings through_host;
     bool on_rdma = false;
     for (size_t rank = 0; rank < run_.transports.size(); ++rank) {
       const NcclTransport& used = run_.transports[rank];
-      if (used.network_connections == 0 || run_.ranks[rank].topology->rails().empty()) continue;
-      if (used.network == "Socket") {
+      if (used.network_connections == 0) continue;
+      if (run_.ranks[rank].topology->rails().empty()) {
+        if (used.network == "Socket") add_unique(without_rails, target_of(rank));
+      } else if (used.network == "Socket") {
         add_unique(on_tcp, target_of(rank));
       } else if (used.gpudirect_connections == 0) {
         add_unique(through_host, target_of(rank));
@@ -223,6 +226,9 @@ class GroupJudge {
       add_transport_finding(Status::fail, target,
                             "NCCL crosses nodes over TCP, although there are RDMA rails");
     }
+    for (const std::string& target : without_rails)
+      add_transport_finding(Status::warn, target,
+                            "NCCL reaches its peers over TCP, and no RDMA rail is visible");
     for (const std::string& target : through_host) {
       add_transport_finding(Status::warn, target,
                             "NCCL reaches the network through host memory, without GPUDirect RDMA");

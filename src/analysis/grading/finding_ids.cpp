@@ -11,6 +11,8 @@ const std::vector<FindingId>& measured_finding_ids() {
        "start."},
       {"test.reachability", "Every rail carries traffic",
        "One dead path stops a whole collective, and shows only as a retry error minutes into the job."},
+      {"test.coverage", "Traffic crossed from one node to another",
+       "Traffic between the NICs of one node may never reach a cable or a switch."},
       {"test.mtu", "Full-size packets pass",
        "A hop with a smaller MTU passes ping and the handshake, and then drops every packet that carries "
        "data."},

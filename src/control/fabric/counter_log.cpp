@@ -1,5 +1,6 @@
 #include "control/fabric/counter_log.h"
 
+#include <array>
 #include <set>
 
 #include "base/clock.h"
@@ -11,6 +12,20 @@
 #include "control/fabric/participants.h"
 
 namespace railcheck::fabric {
+namespace {
+
+// Whether errors on a rail could have gone uncounted. A full counter of waits or drops is common, and hides
+// none.
+bool may_hide_errors(const analysis::NicActivity& rail) {
+  const auto counts_link_errors = [](const std::string& name) {
+    return has(std::array{Signal::link_error, Signal::link_down},
+               describe_counter(CounterSource::standard, name).signal);
+  };
+  return !rail.readable || !rail.nic->active || !rail.reset.empty() ||
+         std::ranges::any_of(rail.saturated, counts_link_errors);
+}
+
+}  // namespace
 
 CounterLog::CounterLog(const std::vector<analysis::Topology>& fleet, const Strings& devices, Reader read,
                        size_t threads)
@@ -76,6 +91,7 @@ std::vector<CounterChange> CounterLog::sample(Watched& watched) const {
 void CounterLog::conclude(const Policy& policy, Report& report) const {
   size_t readable = 0;
   double seconds = 0;
+  Strings unproved;
   for (const Watched& watched : watched_) {
     const std::string& name = watched.target->name;
     const std::string& error = watched.error.empty() ? watched.missed_start : watched.error;
@@ -88,6 +104,8 @@ void CounterLog::conclude(const Policy& policy, Report& report) const {
     for (const analysis::NicActivity& total : watched.totals) {
       append(report.counters, analysis::counter_changes(name, total, false));
       readable += total.readable ? 1 : 0;
+      if (total.nic->role == NicRole::rail && may_hide_errors(total))
+        unproved.push_back(name + " " + total.nic->name);
       seconds = std::max(seconds, total.seconds);
     }
   }
@@ -98,6 +116,8 @@ void CounterLog::conclude(const Policy& policy, Report& report) const {
     report.unverified.push_back("no NIC matches --device " + join(unmatched_devices_, ","));
   }
   if (readable > 0) {
+    if (!unproved.empty())
+      report.unverified.push_back("the counters prove nothing about " + list_of(unproved, 4));
     report.notes.push_back(fmt::format("The counters of {} over {}. They count all of a device's users.",
                                        count_of(readable, "NIC"), format_seconds(seconds)));
   } else if (report.unverified.empty()) {

@@ -163,6 +163,7 @@ struct Coverage {
   bool only_peers = false;
   bool unjudged_bandwidth = false;
   bool faulty = false;
+  Strings without_rate;  // hardware ports whose bandwidth had no figure to be held against but their peers'
 
   explicit Coverage(size_t ports) : sent(ports), received(ports), left_node(ports), without_gpu(ports) {}
 
@@ -185,6 +186,11 @@ struct Coverage {
           !layout.ports[path.from].ceiling.link_gbps || !layout.ports[path.to].ceiling.link_gbps;
       only_peers = only_peers || (sample.grade.by_peers && no_rate);
       unjudged_bandwidth = unjudged_bandwidth || (!sample.grade.expected && no_rate);
+      if (sample.grade.expected && !sample.grade.by_peers) continue;
+      for (const size_t port : {path.from, path.to}) {
+        if (!layout.ports[port].software && !layout.ports[port].ceiling.link_gbps)
+          add_unique(without_rate, layout.name(port));
+      }
     }
   }
 };
@@ -223,6 +229,18 @@ void report_coverage(const PairwiseRun& pairwise, const Coverage& coverage, Repo
                     coverage.only_peers ? "each is judged by its peers" : "their bandwidth is not judged");
   }
   report.notes.push_back(std::move(note));
+  if (layout.nodes.size() == 1 && !coverage.paths.empty()) {
+    report.findings.push_back(
+        {.check = "test.coverage",
+         .status = Status::unknown,
+         .subject = pairwise.name(),
+         .summary = pairwise.name() + ": cables and switches were not tested, since every NIC is on one node",
+         .fix = "add a target on another node"});
+  }
+  if (pairwise.test().judged == Judged::rdma && !coverage.without_rate.empty()) {
+    report.unverified.push_back(fmt::format("{}: the link rate of {} is unknown, so give --expect-gbps",
+                                            pairwise.name(), list_of(coverage.without_rate, 4)));
+  }
 
   for (const auto& [reason, targets] : coverage.unavailable) {
     report.unverified.push_back(

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/interrupt.h"
-#include "base/name_ranges.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "control/fabric/pairwise_run.h"
@@ -118,22 +117,6 @@ void run_test(const TestContext& context, const TestEntry& entry, Report& report
   if (test.finish) test.finish(report);
 }
 
-// The GPUs with a compute process. `unseen` is set if that could not be told of one.
-Strings busy_gpus(const analysis::Topology& topology, bool& unseen) {
-  Strings busy;
-  for (const analysis::Gpu& gpu : topology.gpus) {
-    std::vector<const Fact<int>*> counts;
-    if (gpu.nvml != nullptr) counts.push_back(&gpu.nvml->compute_processes);
-    for (const KfdGpu* partition : gpu.partitions) counts.push_back(&partition->compute_processes);
-    unseen = unseen || counts.empty();
-    for (const Fact<int>* count : counts) {
-      unseen = unseen || count->hidden();
-      if (count->value_or(0) > 0) add_unique(busy, gpu.name);
-    }
-  }
-  return busy;
-}
-
 }  // namespace
 
 Result<std::vector<const TestEntry*>> find_tests(const Strings& names) {
@@ -150,40 +133,14 @@ Result<std::vector<const TestEntry*>> find_tests(const Strings& names) {
   return tests;
 }
 
-std::vector<const analysis::Topology*> idle_targets(const std::vector<analysis::Topology>& fleet,
-                                                    const TestOptions& options, Report& report) {
-  std::vector<const analysis::Topology*> idle;
-  Strings refused;
-  Strings unsure;
-  std::string example;
-  for (const analysis::Topology& topology : fleet) {
-    if (topology.host == nullptr || topology.host->unreachable) continue;
-    const std::string& name = topology.host->target.name;
-    bool unseen = false;
-    const Strings busy = options.force ? Strings{} : busy_gpus(topology, unseen);
-    if (busy.empty()) {
-      idle.push_back(&topology);
-      if (unseen) unsure.push_back(name);
-      continue;
-    }
-    if (refused.empty()) example = fmt::format("{} of {}", list_of(busy, 2), name);
-    refused.push_back(name);
-  }
-  if (!refused.empty()) {
-    report.unverified.push_back(
-        fmt::format("{} left alone: there are compute processes on {}; --force loads busy targets too",
-                    list_of(fold_names(refused), 4), example));
-  }
-  if (!unsure.empty()) {
-    report.notes.push_back(
-        fmt::format("Whether the GPUs of {} are at work could not be seen.", list_of(fold_names(unsure), 4)));
-  }
-  return idle;
-}
-
 void run_tests(const TestContext& context, const std::vector<const TestEntry*>& tests, Report& report) {
   for (const TestEntry* entry : tests) {
-    if (!context.targets.empty() && !interrupted()) run_test(context, *entry, report);
+    if (context.targets.empty() || interrupted()) break;
+    const size_t before = report.measurements.size();
+    run_test(context, *entry, report);
+    const bool nothing_measured = report.measurements.size() == before && !context.options.dry_run;
+    if (nothing_measured && !interrupted() && exit_code(report, FailOn::fail) == ExitCode::ok)
+      report.unverified.push_back(fmt::format("the {} test measured nothing", entry->name));
   }
   if (interrupted()) report.unverified.emplace_back("interrupted; these are the results so far");
   Strings unverified;  // each test gives its own reasons, and some are the same

@@ -1,14 +1,14 @@
-#include <dirent.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <memory>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "protocol/gate.h"
 #include "target/agent/handlers.h"
+#include "target/collect/command_line.h"
+#include "target/collect/path.h"
 
 namespace railcheck::agent {
 namespace {
@@ -19,15 +19,43 @@ std::string process_file(int pid, std::string_view name) {
   return read_file(fmt::format("/proc/{}/{}", pid, name), kMiB).value_or("");
 }
 
+Strings arguments_of(int pid) {
+  const std::string command_line = process_file(pid, "cmdline");
+  const std::vector<std::string_view> words = split(trim(command_line), '\0');
+  return {words.begin(), words.end()};
+}
+
 // The name alone could be anyone's: it must also have been started as a gate that holds.
 bool is_holding(int pid) {
   if (trim(process_file(pid, "comm")) != protocol::kHoldingName) return false;
-  const std::string command_line = process_file(pid, "cmdline");
-  const std::vector<std::string_view> words = split(command_line, '\0');
-  const auto command = std::find(words.begin(), words.end(), "--");
+  const Strings argv = arguments_of(pid);
+  const auto command = std::find(argv.begin(), argv.end(), "--");
   const auto holds = [](std::string_view word) { return word == "--hold" || word.starts_with("--hold="); };
-  return command != words.end() && std::find(words.begin(), command, "check") != command &&
-         std::any_of(words.begin(), command, holds);
+  return command != argv.end() && std::find(argv.begin(), command, "check") != command &&
+         std::any_of(argv.begin(), command, holds);
+}
+
+Result<std::vector<int>> process_ids() {
+  const Fact<Strings> names = (collect::TargetPath::live() / "proc").list();
+  std::vector<int> pids;
+  for (const std::string& name : names.or_empty()) {
+    if (const std::optional<int64_t> pid = parse_int(name)) pids.push_back(static_cast<int>(*pid));
+  }
+  if (pids.empty()) return fail("cannot list the processes in /proc");
+  return pids;
+}
+
+// Also those in other containers: they use this machine's NICs too.
+Result<Strings> running_servers(const protocol::ListServers& request) {
+  Strings servers;
+  for (const int pid : TRY(process_ids())) {
+    const Strings command = collect::effective_command(arguments_of(pid));
+    if (collect::server_name(command).empty() && collect::titled_worker_name(command).empty()) continue;
+    if (!is_holding(pid))
+      servers.push_back(fmt::format("{} (process {})", collect::program_name(command), pid));
+    if (servers.size() >= request.most) break;
+  }
+  return servers;
 }
 
 // A pod that shares the node's process table sees the gates of other pods too.
@@ -43,12 +71,9 @@ bool shares_our_mounts(int pid) {
 }
 
 Result<std::vector<int>> holding_gates(const WorkloadChoice& workload) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> processes(opendir("/proc"), closedir);
-  if (!processes) return fail_errno("cannot list /proc", errno);
   std::vector<int> gates;
-  while (const dirent* entry = readdir(processes.get())) {
-    const auto pid = static_cast<int>(parse_int(static_cast<const char*>(entry->d_name)).value_or(0));
-    if (pid <= 0 || workload.pid.value_or(pid) != pid || !is_holding(pid)) continue;
+  for (const int pid : TRY(process_ids())) {
+    if (workload.pid.value_or(pid) != pid || !is_holding(pid)) continue;
     if (!workload.in_pod || workload.debug_container || shares_our_mounts(pid)) gates.push_back(pid);
   }
   return gates;
@@ -64,6 +89,7 @@ protocol::HeldGate release_gate(int pid) {
 }  // namespace
 
 void add_gate_handlers(Handlers& handlers, const WorkloadChoice& workload) {
+  handlers.on<protocol::ListServers>(running_servers);
   handlers.on<protocol::ReleaseGates>(
       [workload](const protocol::ReleaseGates& request) -> Result<std::vector<protocol::HeldGate>> {
         const std::vector<int> pids = TRY(holding_gates(workload));

@@ -264,6 +264,17 @@ TEST(NcclTest, LeavesOutANodeWithWrongSums) {
   EXPECT_EQ(fleet.report.measurements.back().from.target, "gpu-[1,3]");
 }
 
+TEST(NcclTest, WarnsOfTcpWhereNoRailIsVisible) {
+  std::vector<Host> hosts = test::fleet_of(2);
+  for (Host& host : hosts) host.rdma = std::vector<RdmaDevice>{};
+  GpuFleet fleet(hosts);
+  for (GpuNode& node : fleet.nodes) node.transport = {"Socket", {"NET"}, 2, 0};
+  fleet.run(run_nccl_test);
+  ASSERT_EQ(fleet.problems().size(), 2U);
+  for (const std::string& problem : fleet.problems())
+    EXPECT_TRUE(contains(problem, "no RDMA rail")) << problem;
+}
+
 TEST(NcclTest, BlamesAFallBackToTcpAndNotItsRate) {
   GpuFleet fleet(test::fleet_of(2));
   for (GpuNode& node : fleet.nodes) {
