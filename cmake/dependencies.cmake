@@ -1,7 +1,8 @@
 # Every library is used through its headers or linked statically: the binary runs in other people's images.
 find_package(Threads REQUIRED)
 
-foreach(header CLI/CLI.hpp fmt/core.h infiniband/verbs.h nlohmann/json.hpp tl/expected.hpp toml++/toml.h)
+foreach(header CLI/CLI.hpp fmt/core.h infiniband/verbs.h nlohmann/json.hpp tl/expected.hpp toml++/toml.h
+               utf8cpp/utf8.h zlib.h)
   string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
   include_directories(SYSTEM ${${variable}})
@@ -12,3 +13,5 @@ find_library(LIBNL_LIBRARY libnl-3.a REQUIRED)
 add_library(libnl STATIC IMPORTED)
 set_target_properties(libnl PROPERTIES IMPORTED_LOCATION ${LIBNL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES
                                                                           ${LIBNL_INCLUDE_DIR})
+
+find_library(ZLIB_LIBRARY libz.a REQUIRED)

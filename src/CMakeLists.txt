@@ -39,7 +39,7 @@ railcheck_layer(control/fabric USES fleet workload blame counters explain)
 
 railcheck_layer(cli USES agent inspect fabric diff render)
 
-target_link_libraries(railcheck_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(railcheck_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE ${ZLIB_LIBRARY})
 target_link_libraries(railcheck_collect PRIVATE libnl)
 
 # The HTML report's style and script are files of their own, built into the binary.

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utf8cpp/utf8.h>
+#include <zlib.h>
 
 #include <array>
 #include <cerrno>
@@ -15,43 +17,80 @@
 namespace railcheck {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const unsigned tail = 1U + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  text += static_cast<char>((0xff80U >> tail) | (code >> (6 * tail)));
-  for (unsigned i = tail; i-- > 0;) text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3fU));
-}
+constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 
-std::string utf8_from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? (first << 8U) | second : (second << 8U) | first;
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >= 0xd800 && code < 0xdc00 && at + 3 < bytes.size() && (unit(at + 2) & 0xfc00U) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code - 0xd800) << 10U) + (unit(at) - 0xdc00);
+// Turns bytes into UTF-8 as they arrive. Only a byte-order mark makes them UTF-16.
+class TextDecoder {
+ public:
+  Result<std::string> decode(std::string bytes, bool last) {
+    bytes.insert(0, std::exchange(held_, {}));
+    if (!started_) {
+      if (bytes.size() < kUtf8Mark.size() && !last) {
+        held_ = std::move(bytes);
+        return "";
+      }
+      started_ = true;
+      big_endian_ = bytes.starts_with("\xfe\xff");
+      utf16_ = big_endian_ || bytes.starts_with("\xff\xfe");
+      if (bytes.size() > 1 && (bytes[0] == 0) != (bytes[1] == 0)) {
+        return fail("not text, or UTF-16 without a byte-order mark; save it as UTF-8");
+      }
+      bytes.erase(0, utf16_ ? 2 : bytes.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0);
     }
-    append_utf8(text, code);
+    if (!utf16_) return bytes;
+    std::u16string units;
+    for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+      units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + (big_endian_ ? 0 : 1)]) * 256 +
+                                     static_cast<uint8_t>(bytes[at + (big_endian_ ? 1 : 0)]));
+    }
+    // The second half of a surrogate pair comes with the next piece.
+    if (!units.empty() && (units.back() & 0xfc00U) == 0xd800) units.pop_back();
+    held_ = bytes.substr(units.size() * 2);
+    if (last && !held_.empty()) return fail("its UTF-16 is cut off inside a character");
+    try {
+      return utf8::utf16to8(units);
+    } catch (const utf8::exception&) {
+      return fail("its UTF-16 is damaged");
+    }
   }
-  return text;
-}
 
-// Without a mark, UTF-16 shows as a zero in every other byte.
-bool zero_in_every_other(std::string_view bytes, size_t first) {
-  constexpr size_t kSample = 16;
-  if (bytes.size() < 4) return false;
-  for (size_t at = 0; at < std::min(bytes.size(), kSample); ++at) {
-    if ((bytes[at] == 0) != (at % 2 == first)) return false;
+ private:
+  std::string held_;
+  bool started_ = false;
+  bool utf16_ = false;
+  bool big_endian_ = false;
+};
+
+// gzread() would wait until its buffer is full, past any deadline or Ctrl-C, so this calls inflate().
+class Gunzip {
+ public:
+  Gunzip() { inflateInit2(&stream_, MAX_WBITS + 16); }
+  ~Gunzip() { inflateEnd(&stream_); }
+  Gunzip(const Gunzip&) = delete;
+  Gunzip& operator=(const Gunzip&) = delete;
+
+  Result<> unpack(std::string& bytes, bool last, const std::function<Result<>(std::string)>& sink) {
+    stream_.next_in = reinterpret_cast<Bytef*>(bytes.data());
+    stream_.avail_in = static_cast<uInt>(bytes.size());
+    while (stream_.avail_in > 0 || (status_ == Z_OK && stream_.avail_out == 0)) {
+      if (status_ == Z_STREAM_END) inflateReset(&stream_);  // several files, joined with cat
+      std::string piece(64 * kKiB, '\0');
+      stream_.next_out = reinterpret_cast<Bytef*>(piece.data());
+      stream_.avail_out = static_cast<uInt>(piece.size());
+      status_ = inflate(&stream_, Z_NO_FLUSH);
+      piece.resize(piece.size() - stream_.avail_out);
+      TRY(sink(std::move(piece)));
+      if (status_ != Z_OK && status_ != Z_STREAM_END && status_ != Z_BUF_ERROR)
+        return fail("its gzip data is damaged");
+    }
+    if (last && status_ != Z_STREAM_END) return fail("its gzip data is cut off");
+    return {};
   }
-  return true;
-}
+
+ private:
+  z_stream stream_{};
+  int status_ = Z_OK;
+};
 
 void normalise_line_ends(std::string& text) {
   if (text.find('\r') == std::string::npos) return;
@@ -69,8 +108,7 @@ Result<> write_in_place(const std::string& path, std::string_view content) {
   return with_context(path, write_all(fd.get(), content));
 }
 
-}  // namespace
-
+// Does not wait for a FIFO's writer.
 Result<Fd> open_input(const std::string& path) {
   Fd fd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                     : open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -78,6 +116,7 @@ Result<Fd> open_input(const std::string& path) {
   return fd;
 }
 
+// Appends the next piece; false at the end.
 Result<bool> read_input_piece(const std::string& path, int fd, std::string& buffer) {
   // Standard input may be a slow command or a person pasting; anything else has its writer ready.
   const Deadline silence = Deadline::after(kInputSilenceSeconds);
@@ -89,6 +128,8 @@ Result<bool> read_input_piece(const std::string& path, int fd, std::string& buff
   }
   return with_context(path, read_some(fd, buffer));
 }
+
+}  // namespace
 
 Result<std::string> read_file(const std::string& path, size_t limit) {
   const Fd fd = TRY(open_input(path));
@@ -106,19 +147,32 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
 }
 
 Result<std::string> read_input(const std::string& path, size_t limit) {
-  return decode_text(TRY(read_file(path, limit)));
+  return with_context(path, decode_text(TRY(read_file(path, limit))));
 }
 
-std::string decode_text(std::string bytes) {
-  if (bytes.starts_with("\xff\xfe") || zero_in_every_other(bytes, 1)) {
-    bytes = utf8_from_utf16(bytes, false);
-  } else if (bytes.starts_with("\xfe\xff") || zero_in_every_other(bytes, 0)) {
-    bytes = utf8_from_utf16(bytes, true);
+Result<std::string> decode_text(std::string bytes) {
+  std::string text = TRY(TextDecoder().decode(std::move(bytes), true));
+  normalise_line_ends(text);
+  return text;
+}
+
+Result<> stream_input(const std::string& path, const std::function<Result<>(std::string_view)>& sink) {
+  const Fd fd = TRY(open_input(path));
+  TextDecoder decoder;
+  const auto decode = [&](std::string piece, bool last = false) -> Result<> {
+    if (interrupted()) return fail("interrupted");
+    return sink(TRY(decoder.decode(std::move(piece), last)));
+  };
+  std::string bytes;
+  bool more = true;
+  while (more && bytes.size() < 2) more = TRY(read_input_piece(path, fd.get(), bytes));
+  const bool packed = bytes.starts_with("\x1f\x8b");
+  for (Gunzip gunzip;;) {
+    TRY(with_context(path, packed ? gunzip.unpack(bytes, !more, decode) : decode(bytes)));
+    if (!more) return with_context(path, decode("", true));
+    bytes.clear();
+    more = TRY(read_input_piece(path, fd.get(), bytes));
   }
-  constexpr std::string_view kMark = "\xef\xbb\xbf";
-  if (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
-  normalise_line_ends(bytes);
-  return bytes;
 }
 
 Result<> write_file(const std::string& path, std::string_view content) {

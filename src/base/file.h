@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -13,17 +14,14 @@ inline constexpr size_t kMaxInputBytes = 16 * kMiB;
 // How long a pipe or FIFO that was named as a file may stay silent.
 inline constexpr double kInputSilenceSeconds = 10;
 
-// Opens a file that the user named, without waiting for a FIFO's writer; "-" is standard input.
-Result<Fd> open_input(const std::string& path);
-// Appends the next piece of it; false at the end.
-Result<bool> read_input_piece(const std::string& path, int fd, std::string& buffer);
-
-// The exact bytes of a file. Errors name it.
+// The exact bytes of a file; "-" is standard input. Errors name it.
 Result<std::string> read_file(const std::string& path, size_t limit = kMaxInputBytes);
 // A text file as people save them, through decode_text().
 Result<std::string> read_input(const std::string& path, size_t limit = kMaxInputBytes);
-// UTF-8 with LF line ends, from UTF-8 or UTF-16, with or without a byte-order mark, and CRLF or CR.
-std::string decode_text(std::string bytes);
+// UTF-8 with LF line ends, from UTF-8 or from UTF-16 with its byte-order mark, and from CRLF or CR.
+Result<std::string> decode_text(std::string bytes);
+// Hands over a text file as UTF-8, piece by piece, until it ends or the sink fails. It may be gzipped.
+Result<> stream_input(const std::string& path, const std::function<Result<>(std::string_view)>& sink);
 
 // Readers see the old content or the new, never a part. A device or pipe is written in place.
 Result<> write_file(const std::string& path, std::string_view content);

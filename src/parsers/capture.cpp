@@ -1,9 +1,12 @@
 #include "parsers/capture.h"
 
+#include <array>
+
 #include "base/codec.h"
 #include "base/file.h"
-#include "base/interrupt.h"
 #include "base/text.h"
+#include "parsers/benchmarks.h"
+#include "parsers/log_records.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -16,6 +19,7 @@ class JsonBlock {
   bool looks_own() const {
     return text_.starts_with("{\n\"schema\": 1") || text_.starts_with("{\"schema\":1");
   }
+  bool holds_log() const { return holds_log_; }
   bool too_large() const { return text_.size() > (looks_own() ? kMaxDocumentBytes : kMaxInputBytes); }
 
   static bool starts_at(std::string_view line) {
@@ -27,7 +31,11 @@ class JsonBlock {
 
   // True once the value is whole.
   bool add(std::string_view line) {
+    const bool first = !open();
     text_.append(line).push_back('\n');
+    holds_log_ = !looks_own() && (holds_log_ || has_log_record_key(line, first));
+    // A record has a line to itself, also when it is cut off.
+    if (first && holds_log_ && !contains("[{,", line.substr(line.size() - 1))) return true;
     bool in_string = false;
     for (size_t i = 0; i < line.size(); ++i) {
       const char c = line[i];
@@ -40,36 +48,33 @@ class JsonBlock {
 
   std::string take() {
     depth_ = 0;
+    holds_log_ = false;
     return std::exchange(text_, {});
   }
 
  private:
   std::string text_;
   int64_t depth_ = 0;
+  bool holds_log_ = false;
 };
 
 bool is_own_document(std::string_view json) {
   return contains(json, "\"schema\"") && contains_any(json, {"\"verdict\"", "\"taken_at\""});
 }
 
-template <typename Run>
-bool has_full_run(const std::vector<Run>& runs) {
-  return find_where(runs, [](const Run& run) { return run.rows.size() >= kMaxRows; }) != nullptr;
-}
-
 class CaptureReader {
  public:
   CaptureReader() : splitter_([this](std::string_view line) { read_line(line); }) {}
 
-  // False once a limit is reached.
-  bool feed(std::string_view bytes) {
-    splitter_.feed(bytes);
-    bytes_ += bytes.size();
-    if (bytes_ <= kMaxCaptureBytes && capture_.lines <= kMaxCaptureLines) return true;
-    stop(fmt::format("the limit is {} or {} million lines", format_bytes(kMaxCaptureBytes),
-                     kMaxCaptureLines / 1'000'000));
-    return false;
+  Result<> feed(std::string_view text) {
+    splitter_.feed(text);
+    bytes_ += text.size();
+    if (bytes_ <= kMaxCaptureBytes && capture_.lines <= kMaxCaptureLines) return {};
+    return fail("the limit is {} or {} million lines", format_bytes(kMaxCaptureBytes),
+                kMaxCaptureLines / 1'000'000);
   }
+
+  bool started() const { return bytes_ > 0; }
 
   void stop(std::string_view why) {
     capture_.left_out.push_back(fmt::format("reading stopped at line {}: {}", capture_.lines, why));
@@ -77,11 +82,12 @@ class CaptureReader {
 
   Capture take() {
     splitter_.finish();
-    if (json_.open()) read_json(json_.take());
-    capture_.perftest = perftest_.take();
-    append(capture_.iperf3, iperf3_.take());
-    capture_.nccl_tests = nccl_tests_.take();
-    capture_.nixlbench = nixlbench_.take();
+    if (json_.open()) close_json();
+    records_.finish();
+    for (JsonBlock& inner : inner_json_) {
+      if (inner.open()) read_json(inner.take());
+    }
+    benchmarks_.take(capture_);
     append(capture_.inventories, inventory_.take());
     capture_.pods = pods_.take();
     capture_.log = log_.take();
@@ -93,15 +99,10 @@ class CaptureReader {
 
  private:
   void note_what_was_left_out() {
-    if (has_full_run(capture_.perftest) || has_full_run(capture_.nccl_tests) ||
-        has_full_run(capture_.nixlbench)) {
-      capture_.left_out.push_back(fmt::format("only the first {} rows of a run were read", kMaxRows));
-    }
     if (inventory_.overflowed() && !capture_.inventories.empty()) {
       capture_.left_out.emplace_back("there are more machines or devices than can be read at once");
     }
-    if (std::max({capture_.perftest.size(), capture_.iperf3.size(), capture_.nccl_tests.size(),
-                  capture_.nixlbench.size(), capture_.pods.size()}) > kMaxRuns) {
+    if (std::max(json_runs_, capture_.pods.size()) > kMaxRuns) {
       capture_.left_out.push_back(fmt::format("only the first {} runs or pods were read", kMaxRuns));
     }
     if (splitter_.overlong_lines() > 0) {
@@ -111,25 +112,55 @@ class CaptureReader {
   }
 
   void read_line(std::string_view raw) {
-    ++capture_.lines;
-    const std::string line = clean_line(raw);
+    if (wrappers_ == 0) ++capture_.lines;
+    if (records_.feed_cri(raw)) return;
+    std::string sender = block_host_;
+    const std::string line = clean_line(raw, &sender);
     if (!line.empty()) capture_.blank = false;
-    // A report may quote the errors of a log.
-    const bool in_own_document = gather_json(line);
-    if (in_own_document || line.size() < 4) {
-      log_.skip();
-      return;
-    }
-    inventory_.feed(line);
-    pods_.feed(line);
-    if (perftest_.feed(line) || iperf3_.feed(line) || nccl_tests_.feed(line) || nixlbench_.feed(line)) {
-      log_.skip();
-    } else {
-      log_.feed(line);
-    }
+    // Cleaning could break an escape inside a JSON string.
+    if (!gather_json(raw.starts_with("{\"") ? trim(raw) : line)) read_text_line(line, sender);
   }
 
-  // True if the line is part of one of railcheck's documents.
+  // A line that a container runtime or a log store had wrapped. It may be wrapped again, or be JSON itself.
+  void read_unwrapped(std::string_view raw) {
+    if (++wrappers_ <= inner_json_.size()) {
+      std::swap(json_, inner_json_.at(wrappers_ - 1));
+      read_line(raw);
+      std::swap(json_, inner_json_.at(wrappers_ - 1));
+    } else {
+      read_text_line(clean_line(raw), "");
+    }
+    --wrappers_;
+  }
+
+  void read_text_line(std::string_view line, const std::string& sender) {
+    if (read_block_heading(line) || line.empty()) return log_.skip();
+    const LabelledLine labelled = sender.empty() ? split_label(line) : LabelledLine{sender, line};
+    // Most of a large log is NCCL's, whose lines cut only into a benchmark's rows.
+    const bool of_nccl = contains(line, "NCCL INFO ");
+    if (line.size() >= 4 && !of_nccl) {
+      inventory_.feed(line, sender);
+      pods_.feed(line);
+    }
+    if (line.size() >= 4 && (!of_nccl || !benchmarks_.empty()) && benchmarks_.feed(labelled, line))
+      return log_.skip();
+    // Without a digit it is more likely the line's own first word.
+    log_.feed(line,
+              labelled.label.find_first_of("0123456789") == std::string_view::npos ? "" : labelled.label);
+  }
+
+  // dshbak and clush -b put each host's output under its name, between two short rules. True for a rule.
+  bool read_block_heading(std::string_view line) {
+    const bool rule = line == "----------------" || line == "---------------";
+    if (rule && !heading_.empty()) block_host_ = heading_;
+    const std::string_view name = after_rule_ && !rule ? line.substr(0, line.find(" (")) : "";
+    heading_ = contains(name, " ") ? "" : excerpt(name);
+    after_rule_ = rule;
+    return rule;
+  }
+
+  // True if the line is not to be read as text: it wraps a log's line, or is part of one of railcheck's
+  // reports, which may quote the errors of a log.
   bool gather_json(std::string_view line) {
     if (!json_.open()) json_label_.clear();
     // pdsh and srun put a label before each line.
@@ -143,30 +174,43 @@ class CaptureReader {
       json_.take();
       add_unique(capture_.left_out, "a JSON value was too large to be read");
     }
-    if (json_.open() && !JsonBlock::may_continue_with(line)) read_json(json_.take());
+    if (json_.open() && !JsonBlock::may_continue_with(line)) close_json();
     if (!json_.open() && !JsonBlock::starts_at(line)) {
       has_plain_text_ = has_plain_text_ || !line.empty();
       return false;
     }
     const bool whole = json_.add(line);
-    const bool own = json_.looks_own();
-    if (whole) read_json(json_.take());
-    return own;
+    const bool withheld = json_.looks_own() || json_.holds_log();
+    if (json_.looks_own()) log_.skip();
+    if (whole) close_json();
+    return withheld;
   }
 
-  void read_json(std::string text) {
+  void close_json() {
+    const bool holds_log = json_.holds_log();
+    std::string text = json_.take();
     if (is_own_document(text)) {
       capture_.own_document = std::move(text);
-      return;
+    } else if (!holds_log) {
+      read_json(text);
+    } else if (!records_.feed_json(text)) {
+      if (!trim(text).ends_with('}') && !trim(text).ends_with(']'))
+        add_unique(capture_.left_out, "a JSON record of the log is cut off");
+      for (const std::string_view line : split_lines(text)) read_text_line(clean_line(line), "");
     }
+  }
+
+  void read_json(const std::string& text) {
     const bool iperf3 = contains(text, "\"start\"") && contains_any(text, {"\"iperf ", "\"connected\""});
     const bool amd = contains(text, "\"gpu\"") && contains_any(text, {"\"link_", "\"links\""});
     if ((!iperf3 && !amd) || capture_.iperf3.size() + capture_.inventories.size() > kMaxRuns) return;
+    if (iperf3) ++json_runs_;
     const Result<JsonDocument> document = JsonDocument::parse(text);
     if (!document) {  // cut off
       if (iperf3) capture_.iperf3.emplace_back();
       if (amd) capture_.inventories.push_back({.matrix = LinkMatrix{.tool = "amd-smi"}});
     } else if (std::optional<Iperf3Run> run = iperf3_from_json(document->root())) {
+      run->label = json_label_.empty() ? block_host_ : json_label_.substr(0, json_label_.size() - 1);
       capture_.iperf3.push_back(*std::move(run));
     } else if (std::optional<LinkMatrix> matrix = amd_matrix_from_json(document->root())) {
       capture_.inventories.push_back({.matrix = std::move(matrix)});
@@ -177,12 +221,16 @@ class CaptureReader {
   uint64_t bytes_ = 0;
   LineSplitter splitter_;
   JsonBlock json_;
+  std::array<JsonBlock, 3> inner_json_;  // one for each depth of wrapping
+  size_t wrappers_ = 0;
+  size_t json_runs_ = 0;
   std::string json_label_;
+  std::string block_host_;
+  std::string heading_;  // the next block's host, if a rule follows
+  bool after_rule_ = false;
   bool has_plain_text_ = false;  // outside any JSON value
-  PerftestReader perftest_;
-  Iperf3Reader iperf3_;
-  NcclTestsReader nccl_tests_;
-  NixlbenchReader nixlbench_;
+  LogRecordReader records_{[this](std::string_view line) { read_unwrapped(line); }};
+  BenchmarkReader benchmarks_;
   InventoryReader inventory_;
   PodEventsReader pods_;
   LibraryLogReader log_;
@@ -196,32 +244,25 @@ bool Capture::recognised() const {
 }
 
 Result<Capture> read_capture(const std::string& path) {
-  const Fd fd = TRY(open_input(path));
-  std::string piece;
-  bool more = TRY(read_input_piece(path, fd.get(), piece));
-  // One of railcheck's documents on one line, as `jq -c` leaves it, may be longer than any line of a log.
-  if (piece.starts_with("{\"schema\"")) {
-    while (more && piece.size() <= kMaxDocumentBytes) more = TRY(read_input_piece(path, fd.get(), piece));
-    if (more) return fail("{}: larger than the limit of {}", path, format_bytes(kMaxDocumentBytes));
-    return Capture{.own_document = std::move(piece)};
-  }
   CaptureReader reader;
-  while (reader.feed(piece) && more) {
-    piece.clear();
-    // What has come so far is judged: only Ctrl-C ends `kubectl logs --follow`.
-    const Result<bool> read = interrupted() ? fail("interrupted") : read_input_piece(path, fd.get(), piece);
-    if (!read) {
-      reader.stop(read.error().message);
-      break;
-    }
-    more = *read;
-  }
+  // One of railcheck's documents on one line, as `jq -c` leaves it, may be longer than any line of a log.
+  std::string document;
+  const Result<> read = stream_input(path, [&](std::string_view text) -> Result<> {
+    if (document.empty() && (reader.started() || !text.starts_with("{\"schema\""))) return reader.feed(text);
+    document += text;
+    if (document.size() <= kMaxDocumentBytes) return {};
+    return fail("larger than the limit of {}", format_bytes(kMaxDocumentBytes));
+  });
+  if (!read && !reader.started()) return Failure(read.error());
+  if (!document.empty()) return Capture{.own_document = std::move(document)};
+  // What has come so far is judged: only Ctrl-C ends `kubectl logs --follow`.
+  if (!read) reader.stop(read.error().message);
   return reader.take();
 }
 
 Capture parse_capture(std::string_view text) {
   CaptureReader reader;
-  reader.feed(text);
+  if (const Result<> read = reader.feed(text); !read) reader.stop(read.error().message);
   return reader.take();
 }
 

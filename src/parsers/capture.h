@@ -40,7 +40,7 @@ struct Capture {
   bool recognised() const;
 };
 
-// "-" is standard input. Memory stays bounded however long the file is.
+// "-" is standard input, and the file may be gzipped. Memory stays bounded however long the file is.
 Result<Capture> read_capture(const std::string& path);
 Capture parse_capture(std::string_view text);
 

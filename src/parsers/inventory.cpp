@@ -143,14 +143,15 @@ std::optional<LinkMatrix> amd_matrix_from_json(JsonView document) {
 }
 
 // pdsh and srun mix the lines of several machines, each behind its label. Removes the label.
-InventoryReader::Source* InventoryReader::source_of(std::string_view& line) {
+InventoryReader::Source* InventoryReader::source_of(std::string_view& line, std::string_view sender) {
   const std::string_view word = line.substr(0, line.find_first_of(" \t"));
   const bool opens = opens_inventory(line);
   std::string_view label = word.ends_with(':') ? word.substr(0, word.size() - 1) : "";
   if (!opens && !sources_.contains(label)) label = "";
+  if (!sender.empty()) label = sender;
   if (!sources_.contains(label) && !(opens && has_room(sources_.size() + finished_.size(), kMostMachines)))
     return nullptr;
-  if (!label.empty()) line = trim(line.substr(word.size()));
+  if (!label.empty() && sender.empty()) line = trim(line.substr(word.size()));
   Source& source = sources_[std::string(label)];
   source.inventory.label = label;
   return &source;
@@ -161,8 +162,8 @@ bool InventoryReader::has_room(size_t used, size_t most) {
   return used < most;
 }
 
-void InventoryReader::feed(std::string_view line) {
-  if (Source* source = source_of(line)) {
+void InventoryReader::feed(std::string_view line, std::string_view sender) {
+  if (Source* source = source_of(line, sender)) {
     read_matrix(*source, line);
     read_nvlinks(*source, line);
     read_ports(*source, line);

@@ -85,7 +85,8 @@ std::optional<LinkMatrix> amd_matrix_from_json(JsonView document);
 // A device or table that comes a second time starts another machine.
 class InventoryReader {
  public:
-  void feed(std::string_view line);
+  // `sender` is the host or rank that the line is known to come from, if any.
+  void feed(std::string_view line, std::string_view sender);
   std::vector<Inventory> take();
   // Whether machines or devices were left out, since there were too many.
   bool overflowed() const { return overflowed_; }
@@ -101,7 +102,7 @@ class InventoryReader {
     bool in_port = false;
   };
 
-  Source* source_of(std::string_view& line);
+  Source* source_of(std::string_view& line, std::string_view sender);
   void next_machine(Source& source);
   void read_matrix(Source& source, std::string_view line);
   void read_nvlinks(Source& source, std::string_view line);

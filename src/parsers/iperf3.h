@@ -12,6 +12,7 @@
 namespace railcheck::parsers {
 
 struct Iperf3Run {
+  std::string label;  // its host or rank, in a text that has several
   std::string version;
   std::string client;  // addresses
   std::string server;
@@ -24,8 +25,8 @@ struct Iperf3Run {
   std::optional<double> lost_percent;
   std::optional<double> jitter_ms;
   std::string error;
-  RAILCHECK_FIELDS(version, client, server, udp, reverse, streams, intervals, gbps, retransmits, lost_percent,
-                   jitter_ms, error)
+  RAILCHECK_FIELDS(label, version, client, server, udp, reverse, streams, intervals, gbps, retransmits,
+                   lost_percent, jitter_ms, error)
 };
 
 // From -J. Empty if the document is not iperf3's.
@@ -36,6 +37,7 @@ class Iperf3Reader {
  public:
   // True if the line was an error of iperf3's.
   bool feed(std::string_view line);
+  bool empty() const { return runs_.empty(); }
   std::vector<Iperf3Run> take() { return std::move(runs_); }
 
  private:

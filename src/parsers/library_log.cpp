@@ -56,6 +56,9 @@ struct Complaint {
 };
 
 std::optional<Complaint> complaint_in(std::string_view line) {
+  static const Phrases kMarkers(
+      {"NCCL WARN", "UCX ", "NCCL error", "nccl", "NIXL_ERR_", "nvshmem", "NVSHMEM", "ibgda"});
+  if (!kMarkers.any_in(line)) return std::nullopt;
   if (contains(line, "NCCL WARN")) return Complaint{"NCCL", "NCCL WARN"};
   if (contains(line, "UCX ")) {
     const std::string_view level = word_after(line, "UCX ");
@@ -77,13 +80,94 @@ std::optional<Complaint> complaint_in(std::string_view line) {
   return std::nullopt;
 }
 
+std::optional<LogSymptom> symptom_of_line(std::string_view line) {
+  const std::optional<Complaint> complaint = complaint_in(line);
+  if (!complaint) return symptom_in(line);
+  if (contains(line, "retrying")) return LogSymptom::other_warning;
+  return symptom_of_error(line).value_or(complaint->error ? LogSymptom::other_error
+                                                          : LogSymptom::other_warning);
+}
+
+// Whether `longer` names a cause, a device or a peer that `text` does not.
+bool says_more(std::string_view longer, std::string_view text) {
+  const std::optional<LogSymptom> symptom = symptom_of_line(longer);
+  if (symptom == symptom_of_line(text))
+    return symptom && (device_named(longer).empty() != device_named(text).empty() ||
+                       peer_named(longer).empty() != peer_named(text).empty());
+  return symptom &&
+         (symptom != LogSymptom::other_error || !symptom_of_line(text) || contains(longer, "Got completion"));
+}
+
 }  // namespace
 
-void LibraryLogReader::feed(std::string_view line) {
+// A terminal or a mail program folds a long line, so an error is held until the next message begins.
+void LibraryLogReader::feed(std::string_view line, std::string_view sender) {
+  constexpr size_t kMostFolds = 4;
+  const LogLevel level = contains(line, "NCCL INFO ") ? LogLevel::info : level_of(line).level;
+  const bool complains = level != LogLevel::info && complaint_in(line);
+  const bool is_rest = level == LogLevel::none && !complains && !line.ends_with("Last error:");
+  if (!folded_.empty() && folded_.size() <= kMostFolds && is_rest && sender == folded_sender_) {
+    folded_.emplace_back(line);
+    return;
+  }
+  read_folded();
+  const std::string_view end = line.substr(line.size() - std::min<size_t>(line.size(), 8));
+  if (complains || level == LogLevel::error || contains(end, "NCCL")) {
+    folded_.emplace_back(line);
+    folded_sender_ = sender;
+  } else {
+    read_line(line, sender);
+  }
+}
+
+void LibraryLogReader::read_folded() {
+  if (folded_.empty()) return;
+  // A fold falls between two words, or inside one.
+  std::string best = folded_.front();
+  std::string spaced = best;
+  std::string glued = best;
+  size_t used = 1;
+  for (size_t i = 1; i < folded_.size(); ++i) {
+    const LabelledLine rest = split_label(folded_[i]);
+    const std::string_view text = rest.label == folded_sender_ ? rest.text : folded_[i];
+    const std::string shorter = best;
+    spaced.append(" ").append(text);
+    glued.append(text);
+    const bool inside_word =
+        says_more(glued, shorter) &&
+        (!says_more(spaced, shorter) || (symptom_of_line(spaced) >= LogSymptom::other_error &&
+                                         symptom_of_line(glued) < LogSymptom::other_error));
+    if (!inside_word && !says_more(spaced, shorter)) continue;
+    best = spaced = glued = inside_word ? glued : spaced;
+    used = i + 1;
+  }
+  read_line(best, folded_sender_);
+  for (size_t i = 1; i < folded_.size(); ++i) {
+    if (i < used) {
+      job_.feed(folded_[i], ++lines_, folded_sender_);
+    } else {
+      read_line(folded_[i], folded_sender_);
+    }
+  }
+  folded_.clear();
+}
+
+void LibraryLogReader::skip() {
+  read_folded();
   ++lines_;
+}
+
+LibraryLog LibraryLogReader::take() {
+  read_folded();
+  log_.job = job_.take(!log_.libraries.empty());
+  return std::move(log_);
+}
+
+void LibraryLogReader::read_line(std::string_view line, std::string_view sender) {
+  ++lines_;
+  // A server logs its clients' prompts, which may quote anything.
+  if (contains(line, "Received request ")) return;
   if (line.ends_with("Last error:") && !log_.libraries.empty()) last_error_line_ = lines_ + 1;
-  constexpr size_t kShortestMessage = 12;
-  if (line.size() < kShortestMessage) return;
   for (const std::string_view marker : {"NCCL version ", "RCCL version ", "using nccl=="}) {
     if (!parse_uint(word_after(line, marker).substr(0, 1))) continue;
     if (log_.version.empty()) log_.version = word_after(line, marker);
@@ -96,17 +180,19 @@ void LibraryLogReader::feed(std::string_view line) {
     remember(log_.libraries, library);
     remember(log_.hosts, host);
     if (complaint->marker == "NCCL WARN") ++log_.nccl_warnings;
-    const LogSymptom fallback = complaint->error ? LogSymptom::other_error : LogSymptom::other_warning;
-    const LogSymptom symptom =
-        contains(line, "retrying") ? LogSymptom::other_warning : symptom_of_error(line).value_or(fallback);
-    record(symptom, library, host, line.substr(line.find(complaint->marker)));
+    if (complaint->error && !contains(line, "retrying")) job_.feed_known_error(line, lines_);
+    record(*symptom_of_line(line), library, host, line.substr(line.find(complaint->marker)));
   } else if (const std::optional<std::string_view> message = text_after(line, "NCCL INFO ")) {
     read_nccl_info(line, *message);
+    job_.feed_nccl_info(*message, lines_);
   } else if (contains_any(line, {"UCX  INFO", "UCX  DIAG", "UCX  DEBUG"})) {
     remember(log_.libraries, "UCX");
   } else if (const std::optional<LogSymptom> symptom =
                  lines_ == last_error_line_ ? symptom_of_error(line) : symptom_in(line)) {
+    if (level_of(line).level >= LogLevel::error) job_.feed_known_error(line, lines_);
     record(*symptom, "", "", line);
+  } else {
+    job_.feed(line, lines_, sender);
   }
 }
 
@@ -114,7 +200,14 @@ void LibraryLogReader::read_nccl_info(std::string_view line, std::string_view me
   if (!has(log_.libraries, "RCCL")) remember(log_.libraries, "NCCL");
   const std::string_view host = host_before(line, "NCCL INFO ");
   remember(log_.hosts, host);
-  if (const std::optional<std::string_view> route = text_after(message, " via ")) {
+  log_.last_info_line = lines_;
+  if (contains(message, "Init START")) {
+    remember(log_.starting_hosts, host);
+  } else if (contains(message, "Init COMPLETE")) {
+    std::erase(log_.starting_hosts, host);
+  } else if (const std::optional<double> nodes = number_after(message, " nNodes ")) {
+    log_.nodes = std::max(log_.nodes, to_index(*nodes));
+  } else if (const std::optional<std::string_view> route = text_after(message, " via ")) {
     read_channel(*route);
   } else if (const std::optional<std::string_view> network = text_after(message, "Using network ")) {
     remember(log_.networks, *network);
@@ -159,6 +252,7 @@ void LibraryLogReader::record(LogSymptom symptom, std::string_view library, std:
     event = &log_.events.emplace_back(LogEvent{symptom, std::string(library), lines_, excerpt(message)});
   }
   ++event->count;
+  event->last_line = lines_;
   remember(event->hosts, host);
   remember(event->devices, device_named(message));
   remember(event->peers, peer_named(message));

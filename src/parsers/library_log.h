@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/containers.h"
+#include "parsers/job_log.h"
 #include "parsers/symptoms.h"
 
 namespace railcheck::parsers {
@@ -21,7 +22,8 @@ struct LogEvent {
   Strings hosts;    // in order of appearance
   Strings devices;  // local RDMA devices that the lines name
   Strings peers;    // addresses of the far ends
-  RAILCHECK_FIELDS(symptom, library, line, text, count, hosts, devices, peers)
+  uint64_t last_line = 0;
+  RAILCHECK_FIELDS(symptom, library, line, text, count, hosts, devices, peers, last_line)
 };
 
 struct LibraryLog {
@@ -40,28 +42,38 @@ struct LibraryLog {
   uint64_t garbled_channels = 0;  // cut into by other output, so that they show neither
   uint64_t local_channels = 0;
   uint64_t nccl_warnings = 0;
+  int nodes = 0;           // of the largest communicator
+  Strings starting_hosts;  // where a communicator's set-up began and has not ended
+  uint64_t last_info_line = 0;
+  JobLog job;
   std::vector<LogEvent> events;  // by first line
   RAILCHECK_FIELDS(libraries, version, hosts, networks, socket_hosts, hcas, fewest_hcas, no_ib_device,
                    net_channels, gdr_channels, socket_channels, garbled_channels, local_channels,
-                   nccl_warnings, events)
+                   nccl_warnings, nodes, starting_hosts, last_info_line, job, events)
 
-  bool empty() const { return libraries.empty() && events.empty(); }
+  bool empty() const { return libraries.empty() && events.empty() && !job.crash && !job.error; }
 };
 
 // Its memory does not grow with the log.
 class LibraryLogReader {
  public:
-  void feed(std::string_view line);
+  // `sender` is the host, pod or rank that the line seems to come from, if any.
+  void feed(std::string_view line, std::string_view sender);
   // Counts a line that another reader has dealt with.
-  void skip() { ++lines_; }
-  LibraryLog take() { return std::move(log_); }
+  void skip();
+  LibraryLog take();
 
  private:
+  void read_folded();
+  void read_line(std::string_view line, std::string_view sender);
   void read_nccl_info(std::string_view line, std::string_view message);
   void read_channel(std::string_view route);
   void record(LogSymptom symptom, std::string_view library, std::string_view host, std::string_view message);
 
   LibraryLog log_;
+  JobLogReader job_;
+  Strings folded_;  // an error, and the lines that may be its rest
+  std::string folded_sender_;
   uint64_t lines_ = 0;
   uint64_t last_error_line_ = 0;  // where PyTorch is about to quote NCCL's last warning
 };

@@ -1,24 +1,17 @@
 #include "parsers/lines.h"
 
-#include "base/file.h"
+#include <cstring>
+
 #include "base/secrets.h"
 #include "base/text.h"
 
 namespace railcheck::parsers {
 namespace {
 
-constexpr std::string_view kLittleEndianMark = "\xff\xfe";
-constexpr std::string_view kBigEndianMark = "\xfe\xff";
-constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-constexpr size_t kEncodingSample = 16;
-
-std::string utf16_mark_of(std::string_view start) {
-  if (start.size() < 4) return "";
-  if (start.starts_with(kLittleEndianMark) || (start[0] != 0 && start[1] == 0 && start[3] == 0)) {
-    return std::string(kLittleEndianMark);
-  }
-  const bool big = start.starts_with(kBigEndianMark) || (start[0] == 0 && start[1] != 0 && start[2] == 0);
-  return big ? std::string(kBigEndianMark) : "";
+size_t hash_of_four(const char* text) {
+  uint32_t four = 0;
+  std::memcpy(&four, text, sizeof four);
+  return (four * 2654435761U) >> 16U;
 }
 
 // The length of the colour code that text starts with, or 0. A paste often loses the escape character, or
@@ -66,6 +59,10 @@ size_t prefix_length(std::string_view line) {
     const std::string_view rest = line.substr(word.size());  // the container runtime: TIME stdout F
     return word.size() + (rest.starts_with(" stdout F") || rest.starts_with(" stderr F") ? 9 : 0);
   }
+  if (line.size() > 16 && word.size() == 3 && line[9] == ':' && made_of(line.substr(4, 11), "0123456789: ")) {
+    const size_t close = line.find("]:");  // journalctl: Jan 02 03:04:05 HOST UNIT[PID]:
+    if (close != std::string_view::npos && split_words(line.substr(0, close)).size() == 5) return close + 2;
+  }
   if (line.starts_with('(')) {  // Ray and vLLM: (Worker pid=12)
     const size_t close = line.find(')');
     if (close != std::string_view::npos && contains(line.substr(0, close), "pid=")) return close + 1;
@@ -75,40 +72,11 @@ size_t prefix_length(std::string_view line) {
 
 }  // namespace
 
-void LineSplitter::feed(std::string_view bytes) {
-  undecoded_ += bytes;
-  if (utf16_mark_ || undecoded_.size() >= kEncodingSample) decode(false);
-}
-
 void LineSplitter::finish() {
-  decode(true);
   if (!line_.empty()) sink_(std::exchange(line_, {}));
 }
 
-void LineSplitter::decode(bool last) {
-  if (!utf16_mark_) {
-    utf16_mark_ = utf16_mark_of(undecoded_);
-    const std::string_view mark = utf16_mark_->empty() ? kUtf8Mark : *utf16_mark_;
-    if (undecoded_.starts_with(mark)) undecoded_.erase(0, mark.size());
-  }
-  if (utf16_mark_->empty()) {
-    split(undecoded_);
-    undecoded_.clear();
-    return;
-  }
-  // Hold back a unit that the next one may complete: half a surrogate pair, or the CR of a CRLF.
-  size_t whole = undecoded_.size() / 2 * 2;
-  if (!last && whole > 0) {
-    const bool little = *utf16_mark_ == kLittleEndianMark;
-    const auto high = static_cast<unsigned char>(undecoded_[whole - (little ? 1 : 2)]);
-    const char low = undecoded_[whole - (little ? 2 : 1)];
-    if ((high & 0xfcU) == 0xd8 || (high == 0 && low == '\r')) whole -= 2;
-  }
-  split(decode_text(*utf16_mark_ + undecoded_.substr(0, whole)));
-  undecoded_.erase(0, whole);
-}
-
-void LineSplitter::split(std::string_view text) {
+void LineSplitter::feed(std::string_view text) {
   while (!text.empty()) {
     if (std::exchange(after_cr_, false) && text.front() == '\n') {
       text.remove_prefix(1);
@@ -128,9 +96,9 @@ void LineSplitter::split(std::string_view text) {
   }
 }
 
-std::string clean_line(std::string_view line) {
+std::string clean_line(std::string_view line, std::string* sender) {
   std::string plain = without_colour(line);
-  std::erase(plain, '\0');  // PowerShell's >> appends UTF-16 to a file of any encoding
+  std::erase(plain, '\0');  // a crash or a rotation leaves runs of them in a log
   constexpr std::string_view kNoBreakSpace = "\xc2\xa0";  // what a browser makes of a table's padding
   if (contains(plain, kNoBreakSpace)) plain = replace_all(plain, kNoBreakSpace, " ");
   std::string_view text = trim(plain);
@@ -138,9 +106,48 @@ std::string clean_line(std::string_view line) {
   for (int i = 0; i < kMostPrefixes; ++i) {
     const size_t length = prefix_length(text);
     if (length == 0) break;
+    const std::string_view prefix = text.substr(0, length);
+    if (sender != nullptr && prefix.starts_with("[pod/")) {
+      *sender = split(prefix.substr(0, length - 1), '/')[1];
+    } else if (sender != nullptr && prefix.ends_with(">:")) {
+      const size_t rank = prefix.find(',') + 1;
+      *sender = prefix.substr(rank, prefix.find(']') - rank);
+    }
     text = trim(text.substr(length));
   }
   return std::string(text);
+}
+
+LabelledLine split_label(std::string_view line) {
+  const auto in_name = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
+  };
+  const auto end = static_cast<size_t>(std::find_if_not(line.begin(), line.end(), in_name) - line.begin());
+  const std::string_view rest = line.substr(end);
+  if (end > 0 && (rest == ":" || rest.starts_with(": ") || rest.starts_with(":\t")))
+    return {line.substr(0, end), trim(rest.substr(1))};
+  if (end > 0 && trim(rest).starts_with("| ")) return {line.substr(0, end), trim(trim(rest).substr(1))};
+  // iperf3 numbers its streams alike, but three wide.
+  const size_t close = line.starts_with('[') ? line.substr(0, 5).find("] ") : std::string_view::npos;
+  if (close != std::string_view::npos && made_of(line.substr(1, close - 1), "0123456789"))
+    return {line.substr(1, close - 1), trim(line.substr(close + 1))};
+  return {"", line};
+}
+
+Phrases::Phrases(std::vector<std::string_view> phrases) : phrases_(std::move(phrases)) {
+  for (const std::string_view phrase : phrases_) starts_.set(hash_of_four(phrase.data()));
+}
+
+std::optional<std::string_view> Phrases::after_first(std::string_view line) const {
+  const char* const end = line.data() + line.size();
+  for (const char* at = line.data(); end - at >= 4; ++at) {
+    if (!starts_[hash_of_four(at)]) continue;
+    const std::string_view rest(at, end);
+    for (const std::string_view phrase : phrases_) {
+      if (rest.starts_with(phrase)) return rest.substr(phrase.size());
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string_view> text_after(std::string_view line, std::string_view marker) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Other programs' output as people paste it: in any encoding, coloured, and behind launchers' prefixes.
+// Other programs' output as people paste it: coloured, and behind launchers' prefixes.
 
+#include <bitset>
 #include <functional>
 #include <optional>
 #include <string>
@@ -17,25 +18,19 @@ inline constexpr size_t kMaxLineBytes = 1 * kMiB;
 inline constexpr size_t kMaxRuns = 256;
 inline constexpr size_t kMaxRows = 4096;
 
-// Cuts a stream of UTF-8 or UTF-16 into lines, holding no more than one. The rest of an overlong line is
-// dropped.
+// Cuts a stream of text into lines, holding no more than one. The rest of an overlong line is dropped.
 class LineSplitter {
  public:
   using Sink = std::function<void(std::string_view)>;
 
   explicit LineSplitter(Sink sink) : sink_(std::move(sink)) {}
 
-  void feed(std::string_view bytes);
+  void feed(std::string_view text);
   void finish();
   size_t overlong_lines() const { return overlong_lines_; }
 
  private:
-  void decode(bool last);
-  void split(std::string_view text);
-
   Sink sink_;
-  std::string undecoded_;
-  std::optional<std::string> utf16_mark_;  // empty for UTF-8; unset until enough has arrived to tell
   std::string line_;
   bool after_cr_ = false;
   bool overlong_ = false;
@@ -43,7 +38,29 @@ class LineSplitter {
 };
 
 // Without colour codes, surrounding space, or the time stamps and rank tags that launchers put in front.
-std::string clean_line(std::string_view line);
+// `sender` receives the rank or pod that such a tag names.
+std::string clean_line(std::string_view line, std::string* sender = nullptr);
+
+// What pdsh, clush, srun --label, mpiexec -l or docker compose may have put before a line. A line's own first
+// word can look the same, as in "GID: 00:00".
+struct LabelledLine {
+  std::string_view label;  // empty if there is none
+  std::string_view text;
+};
+LabelledLine split_label(std::string_view line);
+
+// Looks for many phrases in one pass over a line. Each has four characters or more.
+class Phrases {
+ public:
+  explicit Phrases(std::vector<std::string_view> phrases);
+  // What follows the earliest of them.
+  std::optional<std::string_view> after_first(std::string_view line) const;
+  bool any_in(std::string_view line) const { return after_first(line).has_value(); }
+
+ private:
+  std::vector<std::string_view> phrases_;
+  std::bitset<1U << 16U> starts_;  // hashes of their first four characters
+};
 
 // Feeds a whole text to a reader of clean lines.
 template <typename Reader>

@@ -23,6 +23,7 @@ struct NcclTestsRow {
 };
 
 struct NcclTestsRun {
+  std::string label;       // its host or rank, in a text that has several
   std::string collective;  // "all-reduce"; empty if the output does not show it
   int ranks = 0;           // as listed
   Strings hosts;
@@ -33,8 +34,8 @@ struct NcclTestsRun {
   bool out_of_bounds = false;
   std::string error;
   std::string error_host;
-  RAILCHECK_FIELDS(collective, ranks, hosts, gpu, fields, rows, average_busbw_gbs, out_of_bounds, error,
-                   error_host)
+  RAILCHECK_FIELDS(label, collective, ranks, hosts, gpu, fields, rows, average_busbw_gbs, out_of_bounds,
+                   error, error_host)
 
   // The row with the largest size, which is the one that says most about the links.
   const NcclTestsRow* largest() const;
@@ -45,6 +46,7 @@ class NcclTestsReader {
  public:
   // True if the line was an error of nccl-tests'.
   bool feed(std::string_view line);
+  bool empty() const { return runs_.empty(); }
   std::vector<NcclTestsRun> take() { return std::move(runs_); }
 
  private:

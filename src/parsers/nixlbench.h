@@ -19,6 +19,7 @@ struct NixlbenchRow {
 };
 
 struct NixlbenchRun {
+  std::string label;      // its host or rank, in a text that has several
   std::string operation;  // read or write; these three are empty if the configuration was not printed
   std::string backend;
   std::string segment;
@@ -27,7 +28,7 @@ struct NixlbenchRun {
   std::vector<NixlbenchRow> rows;
   bool ends_inside_row = false;
   std::string error;
-  RAILCHECK_FIELDS(operation, backend, segment, max_block_bytes, columns, rows, ends_inside_row, error)
+  RAILCHECK_FIELDS(label, operation, backend, segment, max_block_bytes, columns, rows, ends_inside_row, error)
 
   bool complete() const {
     return error.empty() && !ends_inside_row && !rows.empty() &&
@@ -39,6 +40,7 @@ class NixlbenchReader {
  public:
   // True if the line was an error of nixlbench's.
   bool feed(std::string_view line);
+  bool empty() const { return runs_.empty(); }
   std::vector<NixlbenchRun> take() { return std::move(runs_); }
 
  private:

@@ -62,6 +62,7 @@ void PerftestReader::begin_run() {
 bool PerftestReader::feed(std::string_view line) {
   if (runs_.size() > kMaxRuns) return false;
   if (is_perftest_heading(line)) read_heading(line);
+  if (line.starts_with("* Waiting for client to connect") && runs_.empty()) begin_run();
   if (contains(line, "#bytes") && contains(line, "#iterations")) {
     read_header(line);
     return false;

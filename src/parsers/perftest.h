@@ -23,7 +23,8 @@ struct PerftestRow {
 };
 
 struct PerftestRun {
-  std::string verb;  // write, read, send or atomic; empty if the heading is missing
+  std::string label;  // its host or rank, in a text that has several
+  std::string verb;   // write, read, send or atomic; empty if the heading is missing
   bool latency = false;
   bool bidirectional = false;
   std::string device;
@@ -35,8 +36,8 @@ struct PerftestRun {
   std::vector<PerftestRow> rows;
   std::string error;  // the line that says the most
   bool complete = false;
-  RAILCHECK_FIELDS(verb, latency, bidirectional, device, link_type, mtu, gid_index, queue_pairs, unit, rows,
-                   error, complete)
+  RAILCHECK_FIELDS(label, verb, latency, bidirectional, device, link_type, mtu, gid_index, queue_pairs, unit,
+                   rows, error, complete)
 };
 
 // Reads the text and the JSON forms, including the JSON of old builds whose keys have no quotes.
@@ -44,6 +45,7 @@ class PerftestReader {
  public:
   // True if the line was an error of perftest's.
   bool feed(std::string_view line);
+  bool empty() const { return runs_.empty(); }
   std::vector<PerftestRun> take();
 
  private:

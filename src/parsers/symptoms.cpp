@@ -168,6 +168,13 @@ std::optional<LogSymptom> completion_symptom(std::string_view line) {
 }  // namespace
 
 std::optional<LogSymptom> symptom_in(std::string_view line) {
+  // Nearly every line of a log has none of them.
+  static const Phrases kTexts = [] {
+    std::vector<std::string_view> texts{"Got completion", "Failed status"};
+    for (const Signature& signature : kUnmistakable) texts.push_back(signature.text);
+    return Phrases(std::move(texts));
+  }();
+  if (!kTexts.any_in(line)) return std::nullopt;
   const std::optional<LogSymptom> symptom = first_match(kUnmistakable, line);
   return symptom ? symptom : completion_symptom(line);
 }

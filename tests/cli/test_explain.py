@@ -64,10 +64,20 @@ def test_an_unknown_unit_is_not_taken_for_megabytes(railcheck):
     explain(railcheck, WRITE_BW.format(bytes=1048576, gbps=48).replace("Gb/sec", "GB/sec")).expect(3)
 
 
-@pytest.mark.parametrize("later, code", [((388, 20, 387), 0), ((20, 21, 20), 1)])
-def test_an_endless_run_is_judged_by_its_usual_row(railcheck, later, code):
+@pytest.mark.parametrize("options", [(), ("--expect-gbps", 400)])
+@pytest.mark.parametrize("later, code", [
+    ((388, 380, 387), 0), ((388, 20, 387), 3), ((388, 388, 388, 250), 3), ((20, 21, 20), 1),
+    ((388, 388, 388, 0), 1), ((388, 40, 388, 40, 388), 1)])
+def test_an_endless_run_must_hold_its_figure(railcheck, later, code, options):
     rows = "".join(f" 1048576 5000 0.00 {gbps} 0.02\n" for gbps in later)
-    explain(railcheck, WRITE_BW.format(bytes=1048576, gbps=389) + rows, "--expect-gbps", 400).expect(code)
+    run = explain(railcheck, WRITE_BW.format(bytes=1048576, gbps=389) + rows, *options).expect(code)
+    assert bool(run.findings("result.steady")) == (code != 0)
+
+
+def test_a_sweep_must_not_collapse_at_large_sizes(railcheck):
+    start = WRITE_BW.format(bytes=2097152, gbps=389) + " 4194304 5000 0.00 389 0.02\n"
+    explain(railcheck, start + " 8388608 5000 0.00 370 0.02\n").expect(0)
+    explain(railcheck, start + " 8388608 5000 0.00 9 0.02\n").expect(1).finding("result.steady", "fail")
 
 
 def test_no_data_at_all_fails_but_ctrl_c_is_only_cut_off(railcheck):
@@ -131,15 +141,21 @@ def test_any_failed_completion_fails(railcheck):
     explain(railcheck, retry(status=9)).expect(1)
 
 
-def test_utf16_is_read_also_behind_utf8(railcheck):
-    wide = retry().replace("\n", "\r\n").encode("utf-16")
-    for start in (b"", b"a:1:1 [0] NCCL INFO Using network IB\n"):
-        explain(railcheck, start + wide).finding("log.retry-exceeded")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_needs_its_mark(railcheck, tmp_path, encoding):
+    # Long enough that a character is split between two reads.
+    text = "\U0001f600" * 40000 + "\r\n" + retry()
+    (tmp_path / "log").write_bytes(("\ufeff" + text).encode(encoding))
+    railcheck.json("explain", tmp_path / "log").expect(1).finding("log.retry-exceeded")
+    assert "byte-order mark" in railcheck("explain", "-", stdin=retry().encode(encoding)).expect(2).stderr
 
 
 def test_tcp_fallback_fails_only_when_it_carries_data(railcheck):
     chose = "a:1:1 [0] NCCL INFO NET/IB : No device found.\na:1:1 [0] NCCL INFO Using network Socket\n"
+    chose += "a:1:1 [0] NCCL INFO comm 0x1 rank 0 nranks 8 - Init COMPLETE\n"
     explain(railcheck, chose).expect(0).finding("log.transport", "info")
+    wide = chose + "a:1:1 [0] NCCL INFO comm 0x1 rank 0 nRanks 16 nNodes 2 localRanks 8\n"
+    explain(railcheck, wide).expect(1).finding("log.transport", "fail")
     used = chose + "a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/Socket/0\n"
     explain(railcheck, used).expect(1).finding("log.transport", "fail")
 
@@ -191,13 +207,13 @@ def test_a_pending_pod(railcheck):
     event = "5m Warning FailedScheduling pod/decode-0 0/4 nodes are available: 4 Insufficient {}.\n"
     finding = explain(railcheck, event.format("rdma/hca_shared")).expect(1).finding("pod.rdma-resource")
     assert (finding["target"], finding["subject"]) == ("decode-0", "rdma/hca_shared")
-    assert not explain(railcheck, event.format("cpu")).findings("pod.rdma-resource")
+    assert not explain(railcheck, event.format("cpu")).expect(3).findings("pod.rdma-resource")
     placed = "1m Normal Scheduled pod/decode-0 Successfully assigned llm/decode-0 to gpu-1\n"
     assert not explain(railcheck, event.format("rdma/ib") + placed).expect(0).problems
 
 
 def test_every_cause_names_real_checks(railcheck):
-    source = (ROOT / "src" / "diagnose" / "explain" / "causes.cpp").read_text()
+    source = (ROOT / "src" / "analysis" / "explain" / "causes.cpp").read_text()
     manual = (ROOT / "docs" / "explain.md").read_text()
     for name in set(re.findall(r'"([a-z]+\.[a-z0-9-]+)"', source)):
         assert railcheck.json("explain", name).expect(0).json["id"] == name
@@ -248,7 +264,7 @@ def test_unknown_text_is_wrong_input(railcheck, text):
 
 
 def test_text_from_a_log_cannot_drive_the_terminal(railcheck):
-    run = railcheck("explain", "-", stdin="a:1:1 [0] x.cc:1 NCCL WARN \x1b]0;title\x07\n").expect(0)
+    run = railcheck("explain", "-", stdin="a:1:1 [0] x.cc:1 NCCL WARN \x1b]0;title\x07\n").expect(3)
     assert "\x1b" not in run.stdout and "title" in run.stdout
 
 

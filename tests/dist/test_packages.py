@@ -69,7 +69,7 @@ def test_an_archive_needs_only_glibc_2_28_and_holds_its_twin(tmp_path, arch, twi
         elf = run("readelf", "--file-header", "--dynamic", "--version-info", binaries / name).expect(0).stdout
         assert machine.replace("_", "-") in elf.lower()
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", elf))) <= 28
-        assert not re.search(r"PATH\)|libstdc|libgcc|libnl", elf)
+        assert not re.search(r"PATH\)|libstdc|libgcc|libnl|libz", elf)
 
 
 def test_the_aarch64_binary_gives_the_same_findings_under_qemu(tmp_path):

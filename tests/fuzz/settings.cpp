@@ -45,7 +45,7 @@ void try_word(std::string_view word) {
 
 void run_settings(std::string_view input) {
   static const Host kHost = shrunk(test::roce_host());
-  const std::string text = decode_text(std::string(input));
+  const std::string text = decode_text(std::string(input)).value_or("");
   try_host_list(text);
   try_ranges(text.substr(0, text.find_first_of(" \n")));
   for (const std::string_view line : split_lines(text)) try_word(line);

@@ -18,6 +18,11 @@ std::vector<FindingId> list_explain_ids() {
       {"result.loss", "A benchmark lost no packets", "Loss below the link's rate points to the path."},
       {"log.errors", "A log has no error of NCCL, RCCL, UCX, NIXL or NVSHMEM",
        "Most of their error lines are echoes of the first one, on ranks that did nothing wrong."},
+      {"log.crash", "The job did not crash",
+       "A traceback, an abort, a signal or a failing exit code ends a job, whether or not the fabric caused "
+       "it."},
+      {"result.steady", "A benchmark's bandwidth holds through its run",
+       "A link that is fast only some of the time stalls a collective, however good its usual figure is."},
       {"log.transport", "NCCL uses RDMA between nodes",
        "Without a usable RDMA device it falls back to TCP, and says so only under NCCL_DEBUG=INFO."},
       {"log.gpudirect", "NCCL's connections use GPUDirect RDMA",
@@ -53,10 +58,10 @@ void add_cut_off(Report& report, const std::string& target, std::string_view sub
 }
 
 void explain_capture(const parsers::Capture& capture, const Background& background, Report& report) {
+  append(report.unverified, capture.left_out);
   explain_results(capture, background, report);
   if (!capture.log.empty()) explain_log(capture.log, background, report);
   for (const parsers::PodEvents& events : capture.pods) explain_pod(events, background, report);
-  append(report.unverified, capture.left_out);
 }
 
 }  // namespace railcheck::analysis

@@ -226,6 +226,11 @@ Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
   finding.check = "result.loss";
   finding.observed = format_number(lost) + "%";
   if (*run.gbps == 0) return nothing_arrived(std::move(finding));
+  if (!run.lost_percent) {
+    finding.status = Status::unknown;
+    finding.summary = "iperf3's output does not say how many UDP packets were lost";
+    return finding;
+  }
   finding.status = lost > kMostLostPercent ? Status::warn : Status::pass;
   if (finding.status == Status::warn) {
     finding.consequence =

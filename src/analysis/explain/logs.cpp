@@ -122,8 +122,76 @@ const LogEvent* first_real_error(const LibraryLog& log) {
   return lead;
 }
 
+// Quotes a line that railcheck has no diagnosis for.
+Finding unexplained(const parsers::QuotedLine& quoted, std::string check, Status status, std::string summary,
+                    const Background& background) {
+  return {.check = std::move(check),
+          .status = status,
+          .target = quoted.host.empty() ? background.source : quoted.host,
+          .summary = std::move(summary),
+          .observed = quoted.text,
+          .consequence = describe_lines({.line = quoted.line, .text = quoted.text}),
+          .fix =
+              "read the log around that line. railcheck test on the job's nodes shows whether the fabric is "
+              "sound"};
+}
+
+void explain_crash(const parsers::JobLog& job, const Background& background, Report& report) {
+  const bool survived = job.crash_is_exception && job.last_serving_line > job.crash->line;
+  report.findings.push_back(
+      unexplained(*job.crash, "log.crash", survived ? Status::warn : Status::fail,
+                  survived ? "the server raised an exception that railcheck cannot explain, and went on"
+                           : "the job failed, for a reason that railcheck cannot explain",
+                  background));
+  if (survived) report.unverified.emplace_back("the log has an exception that is not explained");
+}
+
+// Why a log without a known failure still proves nothing; empty if it shows a job that ran.
+std::string why_unproven(const LibraryLog& log) {
+  const parsers::JobLog& job = log.job;
+  for (const LogEvent& event : log.events) {
+    // Jobs run without other tenants' devices and without a spare transport. UCX has a level for its errors;
+    // NCCL's are WARN lines.
+    const bool usual = event.symptom == parsers::LogSymptom::open_device || event.library == "UCX";
+    if (weight_of(event) == Weight::lead && !usual && event.last_line > job.last_progress_line &&
+        (job.shutdown_line == 0 || event.line < job.shutdown_line))
+      return fmt::format("the log does not show that the job went on after the warning in line {}",
+                         event.last_line);
+  }
+  if (!log.starting_hosts.empty() && job.last_serving_line == 0)
+    return fmt::format("NCCL's set-up does not end on {}", few_of(log.starting_hosts));
+  const bool went_on = !log.networks.empty() && job.last_line > log.last_info_line;
+  if (job.last_progress_line > 0 || went_on || !log.events.empty()) return "";
+  return "the log ends before it shows that the job started";
+}
+
+// No error that railcheck knows is not yet a pass.
+void judge_quiet_log(const LibraryLog& log, const Background& background, Report& report) {
+  if (log.job.error) {
+    report.findings.push_back(unexplained(*log.job.error, "log.error", Status::warn,
+                                          "the log has an error that railcheck cannot explain", background));
+    report.unverified.emplace_back("the log has an error that is not explained");
+    return;
+  }
+  Finding finding{.check = "log.errors", .target = background.source};
+  if (const std::string why = report.measurements.empty() ? why_unproven(log) : ""; !why.empty()) {
+    finding.status = Status::unknown;
+    finding.summary = why;
+    finding.consequence = "The job hung or was killed there, or the rest was not copied";
+    finding.fix = "give the whole log of every rank, standard error included, with NCCL_DEBUG=INFO";
+    report.unverified.push_back(why);
+  } else if (log.events.empty() && report.unverified.empty()) {
+    finding.summary = fmt::format("no crash, and no error from {}", list_of(log.libraries));
+  } else {
+    return;
+  }
+  report.findings.push_back(std::move(finding));
+}
+
 void explain_events(const LibraryLog& log, const Background& background, Report& report) {
-  const auto is_failure = [](const Finding& finding) { return finding.status == Status::fail; };
+  const auto is_failure = [](const Finding& finding) {
+    return finding.status == Status::fail && finding.check.starts_with("log.");
+  };
   const bool tool_failed = find_where(report.findings, is_failure) != nullptr;
   const LogEvent* first = first_real_error(log);
   if (tool_failed && first != nullptr && weight_of(*first) == Weight::aftermath) first = nullptr;
@@ -136,6 +204,16 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
       report.findings.push_back(explain_error(event, background));
     }
   }
+  // A crash that follows a known error is its echo. One that comes first may be its cause.
+  const std::optional<parsers::QuotedLine>& crash = log.job.crash;
+  const bool crashed_first =
+      crash && !tool_failed &&
+      (first == nullptr || (crash->line < first->line && !contains(crash->text, "Traceback (")));
+  if (crashed_first) {
+    explain_crash(log.job, background, report);
+  } else if (crash && first != nullptr && crash->line > first->line) {
+    later.push_back(fmt::format("\"{}\" (line {})", crash->text, crash->line));
+  }
   if (first != nullptr) {
     Finding finding = explain_error(*first, background);
     finding.status = Status::fail;
@@ -147,10 +225,8 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
              earlier.check == diagnosis_of(parsers::LogSymptom::peer_gone).id;
     });
     report.findings.push_back(std::move(finding));
-  } else if (!tool_failed && !log.libraries.empty()) {
-    report.findings.push_back({.check = "log.errors",
-                               .target = background.source,
-                               .summary = fmt::format("no error from {}", list_of(log.libraries))});
+  } else if (!tool_failed && !crash) {
+    judge_quiet_log(log, background, report);
   }
 }
 
@@ -191,7 +267,7 @@ Finding judge_transport(const LibraryLog& log, const Background& background) {
   const std::string why = log.no_ib_device ? ": it found no RDMA device" : "";
   finding.observed = "Socket";
   finding.expected = "IB";
-  if (log.socket_channels == 0 && log.hosts.size() <= 1) {
+  if (log.socket_channels == 0 && log.hosts.size() <= 1 && log.nodes <= 1) {
     finding.status = Status::info;
     finding.summary = "NCCL chose TCP sockets" + why;
     finding.consequence =
@@ -200,7 +276,7 @@ Finding judge_transport(const LibraryLog& log, const Background& background) {
     return finding;
   }
   // Several hosts in one log need not be one job.
-  finding.status = log.socket_channels > 0 ? Status::fail : Status::warn;
+  finding.status = log.socket_channels > 0 || log.nodes > 1 ? Status::fail : Status::warn;
   finding.summary = "NCCL runs over TCP sockets between nodes" + why;
   finding.consequence = fmt::format("It gives no error, and a fraction of RDMA's speed{}",
                                     log.socket_hosts.empty() ? "" : ". Hosts: " + few_of(log.socket_hosts));

@@ -79,6 +79,7 @@ void explain_pod(const parsers::PodEvents& events, const Background& background,
     finding.check = "pod.scheduling";
     finding.status = Status::warn;
     finding.owner.reset();
+    add_unique(report.unverified, "a pod has not started");
     finding.summary = "the pod is pending, but not for a resource that is named like an RDMA device";
     finding.consequence = fmt::format("The scheduler said \"{}\"", events.message);
   }

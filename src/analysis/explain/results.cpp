@@ -22,10 +22,53 @@ const parsers::PerftestRow* decisive_row(const parsers::PerftestRun& run) {
   return best;
 }
 
+constexpr double kCollapsedShare = 0.5;
+
 class ResultJudge {
  public:
   ResultJudge(const parsers::Capture& capture, const Background& background, Report& report)
       : figures_(capture, background), background_(background), report_(report) {}
+
+  template <typename Run>
+  void judge_all(const std::vector<Run>& runs) {
+    NameMap<int> counts;
+    for (const Run& run : runs) {
+      target_ = run.label.empty() ? background_.source : run.label;
+      peer_group_ = run.label.empty() ? "" : std::to_string(++counts[run.label]);
+      judge(run);
+    }
+  }
+
+  // Where no rate is known, the hosts that ran the same test show what it can reach.
+  void compare_hosts() {
+    for (auto& [group, figures] : peers_) {
+      std::sort(figures.begin(), figures.end(), [](const auto& a, const auto& b) { return a.gbps > b.gbps; });
+      // The upper quartile, so that neither a slow majority nor one freak result sets the standard.
+      const double usual = figures[(figures.size() - 1) / 4].gbps;
+      for (const PeerFigure& figure : figures) {
+        if (figure.gbps >= usual * background_.policy.peer_ratio) continue;
+        Finding& finding = report_.findings[figure.finding];
+        // TCP's figure depends on the CPU too.
+        finding.status = finding.subject == "iperf3" ? Status::warn : Status::fail;
+        finding.summary =
+            fmt::format("{} reaches {}, {:.0f}% of the {} of other hosts", finding.subject,
+                        format_gbps(figure.gbps), figure.gbps / usual * 100, format_gbps(usual));
+        finding.expected = format_gbps(usual);
+        finding.basis = "the other hosts in this text";
+        finding.consequence = "A job runs at the pace of its slowest host";
+        finding.fix = "run railcheck test on this host and two others, which names the part at fault";
+        report_.measurements[figure.measurement].status = finding.status;
+        report_.measurements[figure.measurement].basis = finding.basis;
+      }
+    }
+  }
+
+ private:
+  struct PeerFigure {
+    double gbps = 0;
+    size_t finding = 0;  // places in the report
+    size_t measurement = 0;
+  };
 
   void judge(const parsers::PerftestRun& run) {
     const std::string program =
@@ -48,6 +91,14 @@ class ResultJudge {
                  measurement);
       }
       keep(std::move(measurement));
+    }
+    if (judged != nullptr && !run.latency && judged->bytes >= kLinkBoundBytes && run.error.empty()) {
+      std::vector<double> gbps;
+      for (const parsers::PerftestRow& row : run.rows) {
+        if (row.bytes >= judged->bytes) gbps.push_back(*row.gbps);
+      }
+      const bool sweep = run.rows.front().bytes != run.rows.back().bytes;
+      judge_steadiness(program, gbps, sweep ? kCollapsedShare : background_.policy.peer_ratio);
     }
     if (!run.error.empty()) {
       add_failure(program, run.error, "", run.device);
@@ -88,7 +139,7 @@ class ResultJudge {
 
   void judge(const parsers::Iperf3Run& run) {
     if (!run.error.empty()) return add_failure("iperf3", run.error);
-    if (!run.gbps) return add_cut_off(report_, background_.source, "iperf3", "before its totals");
+    if (!run.gbps) return add_cut_off(report_, target_, "iperf3", "before its totals");
     report_.notes.push_back(
         fmt::format("{}: {}, {}, {}{}", run.version.empty() ? "iperf3" : run.version, run.udp ? "UDP" : "TCP",
                     count_of(static_cast<size_t>(run.streams), "stream"),
@@ -107,6 +158,7 @@ class ResultJudge {
     const std::string program =
         run.collective.empty() ? "nccl-tests" : parsers::nccl_tests_program(run.collective);
     add_note(program, run);
+    if (!peer_group_.empty()) peer_group_ += fmt::format(" {} {} {}", run.ranks, run.hosts.size(), run.gpu);
     const bool wrong = run.out_of_bounds || run.wrong_values() > 0;
     const parsers::NcclTestsRow* largest = run.largest();
     for (const parsers::NcclTestsRow& row : run.rows) {
@@ -136,11 +188,36 @@ class ResultJudge {
     }
   }
 
- private:
+  // The judged row must not hide others of its size, or larger ones, that fell far below it.
+  void judge_steadiness(const std::string& program, const std::vector<double>& gbps, double least_share) {
+    if (gbps.size() < 2) return;
+    const double best = *std::max_element(gbps.begin(), gbps.end());
+    // The first interval includes the warm-up.
+    const auto count_below = [&](double share) {
+      return std::count_if(gbps.begin() + 1, gbps.end(), [&](double each) { return each < best * share; });
+    };
+    if (count_below(least_share) == 0) return;
+    const double worst = *std::min_element(gbps.begin() + 1, gbps.end());
+    Finding finding = figures_.about(
+        program, fmt::format("{} falls from {} to {}, and is low in {} of {} rows", program,
+                             format_gbps(best), format_gbps(worst), count_below(least_share), gbps.size()));
+    finding.check = "result.steady";
+    const bool collapsed =
+        count_below(kCollapsedShare) > 1 || gbps.back() < best * kCollapsedShare || worst == 0;
+    finding.status = collapsed ? Status::fail : Status::warn;
+    finding.observed = format_gbps(worst);
+    finding.expected = format_gbps(best);
+    finding.basis = "the best row of the same run";
+    finding.consequence = "Usual causes: a link that flaps, pause frames, or other traffic on the path";
+    finding.fix = "run railcheck counters on both hosts while it runs, which shows what moves";
+    if (!collapsed) add_unique(report_.unverified, program + " is fast only some of the time");
+    add(std::move(finding));
+  }
+
   Measurement measure(std::string test, uint64_t bytes, bool judged) const {
     return {.test = std::move(test),
             .bytes = bytes,
-            .from = {background_.source},
+            .from = {target_},
             .status = Status::info,
             .purpose = judged ? std::nullopt : std::optional("sweep")};
   }
@@ -154,10 +231,18 @@ class ResultJudge {
   void conclude(Finding finding, Measurement& measurement) {
     measurement.status = finding.status;
     if (!finding.basis.empty()) measurement.basis = finding.basis;
+    const double gbps = measurement.busbw_gbs ? *measurement.busbw_gbs * 8 : measurement.gbps.value_or(0);
+    const bool open =
+        finding.status != Status::fail && finding.status != Status::unknown && !measurement.expected_gbps;
+    if (open && !peer_group_.empty() && gbps > 0) {
+      peers_[fmt::format("{} {} {}", measurement.test, measurement.purpose.value_or(""), peer_group_)]
+          .push_back({gbps, report_.findings.size(), report_.measurements.size()});
+    }
     add(std::move(finding));
   }
 
   void add(Finding finding) {
+    finding.target = target_;
     if (finding.status == Status::unknown)
       add_unique(report_.unverified, finding.subject + " has no figure that can be judged");
     report_.findings.push_back(std::move(finding));
@@ -166,7 +251,7 @@ class ResultJudge {
   void add_error(parsers::LogSymptom symptom, const std::string& program, const std::string& text,
                  const std::string& host = "", const std::string& device = "") {
     parsers::LogEvent event{.symptom = symptom, .library = program, .text = text, .count = 1};
-    if (!host.empty()) event.hosts = {host};
+    event.hosts = {host.empty() ? target_ : host};
     if (!device.empty()) event.devices = {device};
     report_.findings.push_back(explain_error(event, background_));
     report_.findings.back().status = Status::fail;
@@ -179,7 +264,7 @@ class ResultJudge {
   }
 
   void cut_off(const std::string& program, uint64_t last_bytes) {
-    add_cut_off(report_, background_.source, program,
+    add_cut_off(report_, target_, program,
                 last_bytes == 0 ? "before its first result" : "after the size " + format_bytes(last_bytes));
   }
 
@@ -190,7 +275,7 @@ class ResultJudge {
     if (run.mtu) facts.push_back(fmt::format("MTU {}", *run.mtu));
     if (run.gid_index) facts.push_back(fmt::format("GID index {}", *run.gid_index));
     if (run.queue_pairs) facts.push_back(count_of(static_cast<size_t>(*run.queue_pairs), "queue pair"));
-    report_.notes.push_back(fmt::format("{}: {}", program, join(facts, ", ")));
+    add_unique(report_.notes, fmt::format("{}: {}", program, join(facts, ", ")));
   }
 
   void add_note(const std::string& program, const parsers::NcclTestsRun& run) {
@@ -202,22 +287,26 @@ class ResultJudge {
     if (run.average_busbw_gbs)
       facts.push_back(fmt::format("{} GB/s on average over all sizes", *run.average_busbw_gbs));
     if (!run.rows.empty() && !run.rows.back().wrong) facts.emplace_back("no count of wrong values");
-    report_.notes.push_back(fmt::format("{}: {}", program, join(facts, ", ")));
+    add_unique(report_.notes, fmt::format("{}: {}", program, join(facts, ", ")));
   }
 
   FigureJudge figures_;
   const Background& background_;
   Report& report_;
+  std::string target_;      // of the run being judged
+  std::string peer_group_;  // the same for like runs of other hosts; empty if the text has one host
+  NameMap<std::vector<PeerFigure>> peers_;
 };
 
 }  // namespace
 
 void explain_results(const parsers::Capture& capture, const Background& background, Report& report) {
   ResultJudge judge(capture, background, report);
-  for (const auto& run : capture.perftest) judge.judge(run);
-  for (const auto& run : capture.iperf3) judge.judge(run);
-  for (const auto& run : capture.nccl_tests) judge.judge(run);
-  for (const auto& run : capture.nixlbench) judge.judge(run);
+  judge.judge_all(capture.perftest);
+  judge.judge_all(capture.iperf3);
+  judge.judge_all(capture.nccl_tests);
+  judge.judge_all(capture.nixlbench);
+  judge.compare_hosts();
 }
 
 }  // namespace railcheck::analysis

@@ -214,7 +214,9 @@ Fact<std::string> TargetPath::text(size_t limit) const {
   Fact<std::string> content = bytes(limit);
   if (!content.known()) return content;
   // A tree may have passed through an editor.
-  return std::string(trim(in_tree() ? decode_text(std::move(*content)) : *content));
+  const Result<std::string> decoded = in_tree() ? decode_text(std::move(*content)) : std::move(*content);
+  if (!decoded) return failed(fmt::format("{}: {}", name_, decoded.error().message));
+  return std::string(trim(*decoded));
 }
 
 Fact<std::map<int, std::string>> TargetPath::slots(std::string_view blank) const {

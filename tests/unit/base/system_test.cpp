@@ -18,7 +18,15 @@ using std::string_literals::operator""s;
 TEST(File, DecodesWhatWindowsSaves) {
   EXPECT_EQ(decode_text("\xef\xbb\xbfx\r\ny\r"), "x\ny\n");
   EXPECT_EQ(decode_text("\xff\xfex\0\r\0\n\0\xfc\0\x3d\xd8\x00\xde"s), "x\nü😀");
-  EXPECT_EQ(decode_text("\0x\0y\0z"s), "xyz");
+  EXPECT_EQ(decode_text("\xfe\xff\0x\0y\0z"s), "xyz");
+  EXPECT_EQ(decode_text("A=1\0B=2\0"s), "A=1\0B=2\0"s);
+}
+
+TEST(File, NamesWhatIsWrongWithUtf16) {
+  for (const std::string& unmarked : {"\0x\0y"s, "x\0y\0"s})
+    EXPECT_NE(decode_text(unmarked).error().message.find("byte-order mark"), std::string::npos);
+  EXPECT_EQ(decode_text("\xff\xfex\0y"s).error().message, "its UTF-16 is cut off inside a character");
+  EXPECT_EQ(decode_text("\xff\xfe\x00\xdex\0"s).error().message, "its UTF-16 is damaged");
 }
 
 TEST(File, RefusesAnEndlessFile) {

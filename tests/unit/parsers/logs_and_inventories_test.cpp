@@ -41,10 +41,9 @@ TEST(LibraryLog, NamesTheSymptomInEachLibrarysWords) {
 
 TEST(LibraryLog, CommonWordsAloneAreNotItsBusiness) {
   for (const std::string_view text :
-       {"torch.OutOfMemoryError: CUDA out of memory", "curl: (7) Connection refused",
-        "Couldn't connect to the database", "Port 1: State: fine", "GPU0 GPU1 are hot",
-        "the write BW Test was slow", "Failed status update (12)", "{\"start\": 1, \"gpu\": 2}",
-        "1024 256 float sum", "# RNR retry count", "Test timeout set to 300"}) {
+       {"the GPU may run out of memory", "curl: (7) Connection refused", "Couldn't connect to the database",
+        "Port 1: State: fine", "GPU0 GPU1 are hot", "the write BW Test was slow", "Failed status update (12)",
+        "{\"start\": 1, \"gpu\": 2}", "1024 256 float sum", "# RNR retry count", "Test timeout set to 300"}) {
     EXPECT_FALSE(parse_capture(text).recognised()) << text;
   }
 }

@@ -35,12 +35,6 @@ std::string prefixed(std::string_view text, std::string_view prefix) {
   return result;
 }
 
-std::string as_utf16(std::string_view text, bool big_endian, bool marked) {
-  std::string bytes = !marked ? "" : big_endian ? "\xfe\xff" : "\xff\xfe";
-  for (const char c : text) bytes += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
-  return bytes;
-}
-
 Strings lines_of(std::string_view bytes, size_t piece) {
   Strings lines;
   LineSplitter splitter([&](std::string_view line) { lines.emplace_back(line); });
@@ -54,11 +48,6 @@ TEST(LineSplitter, GivesTheSameLinesHoweverTheBytesArrive) {
   const Strings expected{"the first line", "second", "", "third", "last"};
   for (const size_t piece : {1U, 2U, 3U, 7U, 100U}) {
     EXPECT_EQ(lines_of(text, piece), expected);
-    EXPECT_EQ(lines_of("\xef\xbb\xbf" + text, piece), expected);
-    for (const bool big : {false, true}) {
-      EXPECT_EQ(lines_of(as_utf16(text, big, true), piece), expected);
-      EXPECT_EQ(lines_of(as_utf16(text, big, false), piece), expected);
-    }
   }
 }
 
@@ -73,6 +62,13 @@ TEST(CleanLine, RemovesColoursAndPrefixesButNotBrackets) {
   EXPECT_EQ(clean_line("\x1b[1;36m(Worker pid=7)\x1b[0;0m [rank3]: text"), "text");
   EXPECT_EQ(clean_line("[4mGPU0 ^[[0m"), "GPU0");
   EXPECT_EQ(clean_line("[  5] local [0] Mtu 4096[B] [1m"), "[  5] local [0] Mtu 4096[B]");
+}
+
+TEST(Phrases, GiveWhatFollowsTheEarliest) {
+  const Phrases phrases({"exit code", "exitcode", "core"});
+  EXPECT_EQ(phrases.after_first("its exitcode: 9, core"), ": 9, core");
+  EXPECT_EQ(phrases.after_first("a core"), "");
+  EXPECT_FALSE(phrases.any_in("exit cod"));
 }
 
 TEST(Capture, PrefixesMakeNoDifference) {

@@ -1,0 +1,225 @@
+#include "parsers/job_log.h"
+
+#include "base/text.h"
+#include "parsers/lines.h"
+
+namespace railcheck::parsers {
+namespace {
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::string_view past_separators(std::string_view text) {
+  return text.substr(std::min(text.size(), text.find_first_not_of(" \t:=\"'(")));
+}
+
+// What follows the name of a counter at zero, or of a setting that is off.
+bool is_nothing(std::string_view rest) {
+  rest = past_separators(rest);
+  const std::string word = lower(rest.substr(0, std::min<size_t>(8, rest.find_first_of(" ,;)"))));
+  return word == "0" || word == "false" || word == "none" || word == "null";
+}
+
+// glog and PyTorch begin with a letter and the date: "E0102 03:04:05", "[E102 03:04:05", "[E socket.cpp:9]".
+LogLevel glog_level(std::string_view word, std::string_view rest) {
+  const bool dated = word.size() >= 4 && word.size() <= 9 && is_digit(word[1]) &&
+                     parse_uint(word.substr(1)) && rest.size() > 2 && rest[2] == ':';
+  if (!dated && (word.size() != 1 || !contains(rest.substr(0, rest.find(' ')), ".c"))) return LogLevel::none;
+  if (word[0] == 'E' || word[0] == 'F') return LogLevel::error;
+  return word[0] == 'W' ? LogLevel::warning : word[0] == 'I' ? LogLevel::info : LogLevel::none;
+}
+
+LogLevel level_named(std::string_view word, std::string_view rest) {
+  if (const size_t tag = word.find("]:["); tag != std::string_view::npos) word.remove_prefix(tag + 2);
+  if (word.starts_with('[')) word.remove_prefix(1);
+  const bool keyed = word.starts_with("level=");
+  if (keyed) word.remove_prefix(6);
+  if (word.empty() || is_digit(word.front())) return LogLevel::none;
+  if (const LogLevel level = glog_level(word, rest); level != LogLevel::none) return level;
+  const std::string_view name = word.substr(0, word.find_first_of("]:("));
+  const bool marked = keyed || name.size() < word.size();
+  if (((name.ends_with("Error") && name != "Error") || name.ends_with("Exception")) && !contains(name, "=")) {
+    return (word.ends_with(':') && !is_nothing(rest)) || (rest.empty() && !marked) ? LogLevel::exception
+                                                                                   : LogLevel::none;
+  }
+  if (name.ends_with("Warning") && marked) return LogLevel::warning;
+  // In a sentence, only capitals or a colon make a word a level.
+  if (name.size() < 4 || name.size() > 8 || (!marked && name[1] >= 'a')) return LogLevel::none;
+  const std::string level = lower(name);
+  if (level == "info" || level == "debug" || level == "trace") return LogLevel::info;
+  if (level == "warn" || level == "warning") return LogLevel::warning;
+  const bool error = level == "error" || level == "fatal" || level == "critical" || level == "panic";
+  const bool is_value =
+      (rest.empty() && word.size() <= name.size() + 1) || is_nothing(rest) || parse_double(rest);
+  return error && !is_value ? LogLevel::error : LogLevel::none;
+}
+
+// A time, a label, or the name of a process, file or logger.
+bool is_line_prefix(std::string_view word) {
+  if (word == "NCCL" || word == "UCX" || word == "-" || word == "|" || word.starts_with('[')) return true;
+  if (word.ends_with(':') || word.ends_with(']')) return true;
+  return !contains(word, "=")
+             ? std::any_of(word.begin(), word.end(), [](char c) { return is_digit(c) || c == '.'; })
+             : word.starts_with("pid=") || word.starts_with("time=") || word.starts_with("ts=");
+}
+
+bool says_crashed(std::string_view line) {
+  static const Phrases kCrashes(
+      {// The shell, the kernel and the C and C++ libraries.
+       "Segmentation fault", "segfault at", "Segfault encountered", "core dumped", "Bus error",
+       "Illegal instruction", "Floating point exception", " Killed  ", " Aborted  ", "Killed process",
+       "oom-kill", "oom_kill event", "terminate called", "terminating due to", "Assertion `", "Assertion '",
+       "Assertion failed", "assertion failed", "Check failed:", "double free or", "stack smashing",
+       "corrupted size vs", "(): invalid ", "will now abort", "Fatal Python error", "panicked at",
+       "Caught signal", "Process received signal", "Memory access fault", "illegal memory access", "SIGSEGV",
+       "SIGABRT", "SIGBUS", "SIGKILL", "SIGILL", "SIGFPE", "killed by signal", "Killed by signal",
+       "error while loading shared",
+       // Launchers, schedulers and container runtimes.
+       "exited on signal", "with non-zero status", "MPI_ABORT was invoked", "BAD TERMINATION",
+       "job has been aborted", "ORTE has lost", "PRTE has lost", "Out Of Memory", "DUE TO TIME LIMIT",
+       "DUE TO NODE FAILURE", "A worker died", "killed due to memory", "has been marked dead", "OOMKilled",
+       "CrashLoopBackOff", "Failed with result", ": command timeout", "ssh: connect to host"});
+  const std::optional<std::string_view> rest = kCrashes.after_first(line);
+  if (rest) return !is_nothing(*rest) && !contains_any(line, {"handler for", "signal handler", "andlers"});
+  const auto ends_in = [&](std::string_view word) {
+    return line == word ||
+           (line.ends_with(word) && line.substr(0, line.size() - word.size()).ends_with(": "));
+  };
+  return ends_in("Killed") || ends_in("Aborted");
+}
+
+// Empty unless the line reports an exit code other than 0.
+std::optional<double> failing_exit_code(std::string_view line) {
+  static const Phrases kExits({"exit code", "Exit code", "Exit Code", "exitcode", "exit status",
+                               "exited with code", "exited with status", "return code",
+                               "code=exited, status"});
+  const std::optional<std::string_view> rest = kExits.after_first(line);
+  const std::optional<double> code = rest ? leading_number(past_separators(*rest)) : std::nullopt;
+  return code == 0.0 ? std::nullopt : code;
+}
+
+// "CUDA error: out of memory", but not "relative error: 0.01".
+bool names_error(std::string_view line) {
+  static const Phrases kErrors({" error: ", " Error: ", "CUDA error ", "Cuda error ", "HIP error ",
+                                "NVRM: Xid", "command not found", " ERROR: "});
+  const std::optional<std::string_view> rest = kErrors.after_first(line);
+  return rest && !((is_nothing(*rest) || leading_number(*rest)) && !contains(line, "CUDA error"));
+}
+
+// Errors that healthy jobs print as they start.
+bool is_start_up_noise(std::string_view line) {
+  return contains_any(line,
+                      {"when one has already been registered", "Failed to import Triton kernels",
+                       "pip's dependency resolver", "Cannot use FA version", "from LD_PRELOAD cannot be"});
+}
+
+bool says_failed(std::string_view message) {
+  for (const std::string_view start :
+       {"Failed ", "Unable to ", "Cannot ", "Could not ", "Error ", "Timed out"}) {
+    if (message.starts_with(start)) return !message.ends_with(" 0");
+  }
+  return message.ends_with(" failed") || message.ends_with(" failed.") || message.ends_with(" FAILED");
+}
+
+}  // namespace
+
+LevelledLine level_of(std::string_view line) {
+  constexpr int kMostPrefixWords = 12;
+  LevelledLine found{.message = line};
+  int names = 0;  // plain words that may be a logger's or a container's name
+  for (int i = 0; i < kMostPrefixWords && !line.empty(); ++i) {
+    const std::string_view word = line.substr(0, line.find(' '));
+    const std::string_view rest = trim(line.substr(word.size()));
+    const LogLevel level = level_named(word, rest);
+    const bool unlevelled = found.level == LogLevel::none;
+    if (level == LogLevel::exception) return {level, line};
+    if (unlevelled && (level == LogLevel::info || level == LogLevel::warning)) return {level, rest};
+    if (level == LogLevel::error) {
+      // A logger puts its level before each line of a traceback, so an exception may still follow.
+      found.level = level;
+      names = 0;
+    } else if (!is_line_prefix(word)) {
+      const bool is_name = rest.starts_with("| ") || rest.starts_with("- ") || word.starts_with('(') ||
+                           rest.starts_with("ERROR ") || rest.starts_with("INFO ");
+      if (!unlevelled || !is_name || ++names > 2) break;
+    }
+    line = rest;
+    if (names == 0) found.message = rest;
+  }
+  return found;
+}
+
+void JobLogReader::feed_known_error(std::string_view line, uint64_t number) {
+  if (!log_.error) log_.error = {number, excerpt(line)};
+}
+
+void JobLogReader::feed_nccl_info(std::string_view message, uint64_t number) {
+  if (!contains(message, "Init COMPLETE") && !message.starts_with("Connected all ")) return;
+  log_.last_progress_line = number;
+  last_words_.reset();
+}
+
+void JobLogReader::feed(std::string_view line, uint64_t number, std::string_view sender) {
+  static const Phrases kServing({"Application startup complete", "server is fired up",
+                                 "Avg prompt throughput", "Decode batch", "\" 200 OK"});
+  static const Phrases kStopping({"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"});
+  if (line.starts_with('"')) return;  // a member of a JSON value
+  log_.last_line = number;
+  const auto quoted = [&] {
+    return QuotedLine{number, excerpt(line), parse_uint(sender) ? "" : excerpt(sender)};
+  };
+  const auto [level, message] = level_of(line);
+  const bool stopping = log_.shutdown_line > 0;
+  const std::optional<double> code = failing_exit_code(line);
+  const bool was_stopped =
+      code == 143.0 || code == 130.0 || code == -15.0 || code == -2.0;  // SIGTERM, SIGINT
+  if ((code && !was_stopped && level != LogLevel::warning) ||
+      (level != LogLevel::info && says_crashed(line))) {
+    if (!log_.crash) log_.crash = quoted();
+    log_.crash_is_exception = false;
+  } else if (level == LogLevel::exception) {
+    read_exception(message, quoted());
+  } else if (level != LogLevel::error && kServing.any_in(line)) {
+    log_.last_progress_line = log_.last_serving_line = number;
+    last_words_.reset();
+  } else if (level != LogLevel::error && kStopping.any_in(line)) {
+    log_.shutdown_line = number;
+    if (!message.starts_with("KeyboardInterrupt")) return;
+    traceback_.reset();
+    // Ctrl-C is how a server is stopped, but also how a hung job is.
+    if (log_.last_serving_line == 0 && !log_.error) log_.error = quoted();
+  } else if (level == LogLevel::info) {
+    last_words_.reset();
+  } else if (level == LogLevel::warning) {
+    return;
+  } else if (message.starts_with("Exception ignored ")) {
+    ignored_by_python_ = true;
+  } else if (contains(line, "Traceback (most recent call last)")) {
+    if (!traceback_) traceback_ = quoted();
+  } else if (level == LogLevel::error || code || names_error(line)) {
+    if (!log_.error && !stopping && !is_start_up_noise(line)) log_.error = quoted();
+  } else if (!last_words_ && !stopping && says_failed(message)) {
+    last_words_ = quoted();
+  }
+  // A job that runs again, or another pod's, is no longer shutting down.
+  if (contains(message, "Application startup complete")) log_.shutdown_line = 0;
+}
+
+void JobLogReader::read_exception(std::string_view message, const QuotedLine& quoted) {
+  traceback_.reset();
+  const bool of_shutdown =
+      log_.shutdown_line > 0 && contains_any(message, {"CancelledError", "EngineDeadError"});
+  if (std::exchange(ignored_by_python_, false) || of_shutdown || log_.crash) return;
+  log_.crash = quoted;
+  log_.crash_is_exception = true;
+}
+
+JobLog JobLogReader::take(bool is_log) {
+  if (!log_.crash && traceback_) {
+    log_.crash = traceback_;
+    log_.crash_is_exception = true;
+  }
+  if (!log_.error && is_log) log_.error = last_words_;
+  return std::move(log_);
+}
+
+}  // namespace railcheck::parsers

@@ -1,0 +1,62 @@
+#pragma once
+
+// How a job fared, by what any program, shell or launcher prints: crashes, errors and signs of life.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/reflect.h"
+
+namespace railcheck::parsers {
+
+// `exception` is the last line of a traceback, as in "KeyError: 'x'".
+enum class LogLevel { none, info, warning, error, exception };
+
+struct LevelledLine {
+  LogLevel level = LogLevel::none;
+  std::string_view message;  // past the time, the level and the source's name
+};
+LevelledLine level_of(std::string_view line);
+
+struct QuotedLine {
+  uint64_t line = 0;
+  std::string text;
+  std::string host;  // empty if no label names it
+  RAILCHECK_FIELDS(line, text, host)
+};
+
+struct JobLog {
+  std::optional<QuotedLine> crash;  // the first traceback, abort, signal or failing exit code
+  bool crash_is_exception = false;  // and nothing worse followed, so a server may have survived it
+  std::optional<QuotedLine> error;  // the first other error
+  // Line numbers; 0 if there is no such line.
+  uint64_t last_progress_line = 0;  // a communicator was ready, or a server
+  uint64_t last_serving_line = 0;
+  uint64_t shutdown_line = 0;  // someone asked the job to stop
+  uint64_t last_line = 0;      // the last that was not a library's
+  RAILCHECK_FIELDS(crash, crash_is_exception, error, last_progress_line, last_serving_line, shutdown_line,
+                   last_line)
+};
+
+// Takes the lines that show no known symptom.
+class JobLogReader {
+ public:
+  void feed(std::string_view line, uint64_t number, std::string_view sender);
+  // An error is no pass even where its symptom is one that a job can survive.
+  void feed_known_error(std::string_view line, uint64_t number);
+  void feed_nccl_info(std::string_view message, uint64_t number);
+  // `is_log` is false for a text that may be a person's own words.
+  JobLog take(bool is_log);
+
+ private:
+  void read_exception(std::string_view message, const QuotedLine& quoted);
+
+  JobLog log_;
+  std::optional<QuotedLine> traceback_;   // one whose exception has not come yet
+  std::optional<QuotedLine> last_words_;  // "Failed to ..." without a level, and no sign of life since
+  bool ignored_by_python_ = false;
+};
+
+}  // namespace railcheck::parsers

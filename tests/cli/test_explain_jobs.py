@@ -1,0 +1,215 @@
+"""`explain` never passes a failed job, however its log was saved and however many hosts it covers."""
+
+import gzip
+import json
+
+import pytest
+
+START = """gpu-1:7:7 [0] NCCL INFO NCCL version 2.28.3+cuda13.0
+gpu-1:7:9 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/RoCE [RO]; OOB eth0:192.0.2.1<0>
+gpu-1:7:9 [0] NCCL INFO Using network IB
+"""
+READY = START + "gpu-1:7:9 [0] NCCL INFO comm 0x1 rank 0 nranks 16 - Init COMPLETE\n"
+SERVING = READY + "(APIServer pid=1) INFO:     Application startup complete.\n"
+TRACEBACK = 'Traceback (most recent call last):\n  File "/app/run.py", line 3, in <module>\n    main()\n'
+RETRY = ("gpu-1:7:9 [0] transport/net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 192.0.2.2<4000> "
+         "with status=12 opcode=0 len=0 vendor err 129 (Send) hca mlx5_6")
+HEADING = ["RDMA_Write BW Test", "Dual-port : OFF   Device : mlx5_1", "Mtu : 4096[B]", "GID: 00:00:255",
+           "#bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]"]
+
+
+def explain(railcheck, text, *options):
+    return railcheck.json("explain", "-", *options, stdin=text)
+
+
+@pytest.mark.parametrize("ending", [
+    TRACEBACK + "KeyError: 'layers'",
+    TRACEBACK + "AssertionError",
+    "(EngineCore pid=9) ERROR 01-02 03:04:05 [core.py:7] torch.OutOfMemoryError: CUDA out of memory.",
+    "[rank3]: ray.exceptions.RayTaskError(ValueError): bad shape",
+    "Segmentation fault (core dumped)",
+    "Killed",
+    "run.sh: line 4:  812 Killed                  python3 train.py",
+    "Fatal Python error: Aborted",
+    "terminate called after throwing an instance of 'std::bad_alloc'",
+    "python: pool.c:41: take: Assertion `size > 0' failed.",
+    "E0102 03:04:05.678 12 api.py:869] failed (exitcode: -9) local_rank: 0 (pid: 31) of binary: python",
+    "srun: error: gpu-2: task 9: Exited with exit code 1",
+    "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.",
+    "mpirun noticed that process rank 3 with PID 0 on node gpu-2 exited on signal 9 (Killed).",
+    "2027-01-02 03:04:05,678 WARNING worker.py:2 -- A worker died or was killed while executing a task",
+    "Jan 02 03:04:05 gpu-1 systemd[1]: vllm.service: Main process exited, code=exited, status=1/FAILURE",
+    "[gpu-1:7  :0:7] Caught signal 11 (Segmentation fault: address not mapped)",
+], ids=lambda ending: ending[-24:])
+def test_a_crash_fails_and_is_quoted(railcheck, ending):
+    for start in ("", SERVING):
+        finding = explain(railcheck, start + ending + "\n").expect(1).finding("log.crash", "fail")
+        assert " ".join(ending.splitlines()[-1].split())[-20:] in finding["observed"]
+
+
+def test_a_traceback_that_is_cut_off_fails(railcheck):
+    explain(railcheck, READY + TRACEBACK).expect(1).finding("log.crash", "fail")
+
+
+@pytest.mark.parametrize("ending", [
+    "ERROR 01-02 03:04:05 [core.py:7] Worker proc VllmWorker-2 died unexpectedly",
+    "E0102 03:04:05.678901 10 context.cpp:19] cannot map the queue",
+    "[rank0]:[E102 03:04:05.678 Utils.cpp:1] the heartbeat monitor is stuck",
+    "2027-01-02 03:04:05,678 - trainer - CRITICAL - loss is nan",
+    "ERROR:root:no checkpoint",
+    "2027-01-02 03:04:05 trainer ERROR the loader is gone",
+    "[1.5] [gpu-1:7 :0] ucp_context.c:1 UCX  ERROR transport 'rc' is not available, please use one of: tcp",
+    '{"level":"error","msg":"the store is gone"}',
+    "Failed to reach the store",
+    TRACEBACK + "KeyboardInterrupt",
+], ids=lambda ending: ending[-24:])
+def test_an_error_that_is_not_explained_is_no_pass(railcheck, ending):
+    assert explain(railcheck, READY + ending + "\n").expect(3).finding("log.error", "warn")["observed"]
+
+
+def test_a_server_that_survives_an_exception_is_not_called_dead(railcheck):
+    log = SERVING + TRACEBACK + 'ValueError: too long\nINFO: 192.0.2.9:1 - "POST /v1 HTTP/1.1" 200 OK\n'
+    explain(railcheck, log).expect(3).finding("log.crash", "warn")
+
+
+@pytest.mark.parametrize("chatter", [
+    "INFO 01-02 03:04:05 [core.py:7] config: on_error='abort', error_rate=0.0",
+    "INFO 01-02 03:04:05 [logger.py:4] Received request c-1: prompt: 'NCCL error: Segmentation fault'",
+    "WARNING 01-02 03:04:05 [ops.py:2] " + TRACEBACK.replace("\n", "\nWARNING 01-02 03:04:05 [ops.py:2] ")
+    + "ImportError: no flash_attn",
+    "/app/x.py:3: UserWarning: Failed to load the image extension: OSError: no such file",
+    "E0000 00:00:1.5 17 cuda_dnn.cc:8] Unable to register cuDNN factory: Attempting to register factory for "
+    "plugin cuDNN when one has already been registered",
+    "TORCH_NCCL_ASYNC_ERROR_HANDLING=1\nNCCL_DEBUG=ERROR\nlog_level: ERROR\nerror_file: None",
+    "SymbolError: 0\nerrors: 0\nERROR: 0\nOOMKilled: false\nstep 9 relative error: 0.003",
+    "server  | WARNING 01-02 03:04:05 [ops.py:2] ImportError: no flash_attn",
+    "worker finished with exit code 0",
+    "Installing a signal handler for SIGSEGV",
+    "gpu-1:7:9 [0] NCCL INFO comm 0x1 rank 0 nranks 16 - Abort COMPLETE",
+    "Failed to find a cache\nINFO 01-02 03:04:05 [core.py:7] compiling",
+    "Exception ignored in: <function Pool.__del__>\n" + TRACEBACK + "TypeError: 'NoneType' is not callable",
+    "INFO:     Shutting down\nERROR:    " + TRACEBACK + "asyncio.exceptions.CancelledError\nexit code 143",
+    TRACEBACK + "KeyboardInterrupt",
+], ids=lambda chatter: chatter[-24:])
+def test_a_healthy_log_stays_quiet(railcheck, chatter):
+    run = explain(railcheck, SERVING + chatter + "\n").expect(0)
+    assert not run.problems and run.finding("log.errors", "pass")
+
+
+def test_a_crash_after_a_known_error_is_its_aftermath(railcheck):
+    [finding] = explain(railcheck, READY + RETRY + "\nAborted (core dumped)\n").expect(1).problems
+    assert finding["check"] == "log.retry-exceeded" and "core dumped" in finding["consequence"]
+
+
+@pytest.mark.parametrize("log", [
+    START,
+    "NCCL version 2.28.3+cuda13.0\nloading weights\n",
+    READY + "gpu-2:7:9 [0] NCCL INFO ncclCommInitRank comm 0x1 rank 8 nranks 16 - Init START\n",
+    READY + "gpu-1:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB : mlx5_0:1 Got async event : port error\n",
+    READY + "gpu-1:7:9 [0] init.cc:1 NCCL WARN something new\n",
+], ids=["set-up", "version", "hung host", "port error", "new warning"])
+def test_a_log_must_show_that_the_job_went_on(railcheck, log):
+    explain(railcheck, log).expect(3).finding("log.errors", "unknown")
+    explain(railcheck, log + SERVING).expect(0)
+
+
+def each(form):
+    return lambda lines: "".join(form(line) + "\n" for line in lines)
+
+
+def loki(lines):
+    values = [[str(10**18 + i), line] for i, line in enumerate(lines)][::-1]
+    return {"status": "success", "data": {"resultType": "streams", "result": [{"values": values}]}}
+
+
+WRAPPERS = {
+    "docker": each(lambda line: json.dumps({"log": line + "\n", "stream": "stdout"})),
+    "cri": each(lambda line: f"2027-01-02T03:04:05.678Z stderr P {line[:7]}\n"
+                             f"2027-01-02T03:04:05.679Z stderr F {line[7:]}"),
+    "journal": each(lambda line: json.dumps({"_PID": "7", "MESSAGE": line})),
+    "journal bytes": each(lambda line: json.dumps({"MESSAGE": list(f"\x1b[1m{line}".encode())})),
+    "journal text": each(lambda line: f"Jan 02 03:04:05 gpu-1 vllm[7]: {line}"),
+    "logcli": each(lambda line: json.dumps({"labels": {"pod": "a"}, "line": line})),
+    "docker in logcli": each(lambda line: json.dumps({"line": json.dumps({"log": line + "\n"})})),
+    "loki": lambda lines: json.dumps(loki(lines)),
+    "gzip": lambda lines: b"".join(gzip.compress(line.encode() + b"\n") for line in lines),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("text", [SERVING, READY + RETRY, READY + TRACEBACK + "KeyError: 'x'",
+                                  "\n".join([*HEADING, "65536 5000 0.00 45.1 0.08"])],
+                         ids=["healthy", "error", "crash", "perftest"])
+def test_a_wrapped_log_gives_the_plain_result(railcheck, wrapper, text):
+    plain = explain(railcheck, text)
+    assert explain(railcheck, WRAPPERS[wrapper](text.splitlines())).expect(plain.code).findings() == (
+        plain.findings())
+
+
+def test_indented_records_are_read_once(railcheck):
+    lines = (READY + RETRY).splitlines()
+    for text in (json.dumps(loki(lines), indent=2), json.dumps([{"line": x} for x in lines], indent=2),
+                 "\n".join(json.dumps({"_PID": "7", "MESSAGE": x}, indent=2) for x in lines)):
+        [finding] = explain(railcheck, text).expect(1).problems
+        assert finding["observed"].endswith("hca mlx5_6") and "such lines" not in finding["consequence"]
+
+
+def test_a_wrapper_that_is_cut_off_is_no_pass(railcheck):
+    packed = gzip.compress((SERVING * 2000).encode())
+    explain(railcheck, packed).expect(0)
+    docker = WRAPPERS["docker"]((SERVING + "loading").splitlines())
+    for data, words in ((packed[:-9], "cut off"), (packed[:-8] + bytes(8), "damaged"),
+                        (docker[:-9], "cut off")):
+        assert words in explain(railcheck, data).expect(3).json["unverified"][0]
+
+
+@pytest.mark.parametrize("label", ["", "gpu-1: "])
+@pytest.mark.parametrize("before", ["WARN", "RN NET", "pletion", "with", "2 opcode", "hca"])
+def test_a_folded_error_is_read_whole(railcheck, label, before):
+    at = RETRY.index(before)
+    [finding] = explain(railcheck, f"{READY}{label}{RETRY[:at]}\n{label}{RETRY[at:]}\nbye\n").problems
+    assert (finding["check"], finding["subject"]) == ("log.retry-exceeded", "mlx5_6")
+    assert "bye" not in finding["observed"]
+
+
+def interleaved(label):
+    def paste(outputs):
+        return "".join(label(n) + lines[i] + "\n" for i in range(9) for n, lines in enumerate(outputs)
+                       if i < len(lines))
+    return paste
+
+
+def blocks(rule, title):
+    return lambda outputs: "".join("\n".join([rule, title.format(n), rule, *lines, ""])
+                                   for n, lines in enumerate(outputs))
+
+
+PASTES = {
+    "pdsh": (interleaved("gpu-{}: ".format), "gpu-{}"),
+    "srun": (interleaved(" {}: ".format), "rank {}"),
+    "mpirun": (interleaved("[1,{}]<stdout>:".format), "rank {}"),
+    "kubectl": (interleaved("[pod/bench-{}/main] ".format), "bench-{}"),
+    "dshbak": (blocks("-" * 16, "gpu-{}"), "gpu-{}"),
+    "clush": (blocks("-" * 15, "gpu-{} (1)"), "gpu-{}"),
+}
+
+
+@pytest.mark.parametrize("options", [(), ("--expect-gbps", 390)])
+@pytest.mark.parametrize("form", PASTES)
+def test_each_host_is_judged_on_its_own(railcheck, form, options):
+    paste, name = PASTES[form]
+
+    def run(*rates):
+        return explain(railcheck, paste([HEADING + [f"65536 5000 0.00 {gbps} 0.7"] * bool(gbps)
+                                         for gbps in rates]), *options)
+
+    assert not run(391, 385, 390, 388).expect(0).problems
+    for rates, slow in (((391, 45, 390, 388), [1]), ((196, 196, 390, 196), [0, 1, 3])):
+        assert sorted(f["target"] for f in run(*rates).expect(1).problems) == [name.format(n) for n in slow]
+    assert run(391, 390, None, 388).expect(3).finding("explain.cut-off")["target"] == name.format(2)
+
+
+@pytest.mark.parametrize("line", ["* Waiting for client to connect... *", "Welcome to gpu-1"])
+def test_a_host_without_a_result_is_no_pass(railcheck, line):
+    text = PASTES["pdsh"][0]([[*HEADING, "65536 5000 0.00 391 0.7"], [line]])
+    assert explain(railcheck, text).expect(3).finding("explain.cut-off")["target"] == "gpu-1"
