@@ -37,7 +37,7 @@ class EnvCommand final : public Command {
                     options_, session.get()));
     if (without_rails.empty()) return code;
     // eval shows neither the comments nor the exit code.
-    tell(fmt::format("railcheck: RDMA rails are missing or not seen on {}; `railcheck check` says why",
+    tell(fmt::format("railcheck: no RDMA rail, or one that is not seen, on {}; `railcheck check` says why",
                      list_of(fold_names(without_rails))));
     return ExitCode::unverified;
   }

@@ -36,7 +36,8 @@ Strings unseen_essentials(const std::vector<Topology>& fleet) {
   NameMap<Strings> targets_by_reason;
   for (const Topology& topology : fleet) {
     const Host& host = *topology.host;
-    if (host.unreachable) continue;
+    // No setting can change the verdict on a machine that is seen to have no RDMA device.
+    if (host.unreachable || (!host.rdma.hidden() && host.rdma.or_empty().empty())) continue;
     if (unseen_rails(topology))
       targets_by_reason["the RDMA devices or their ports"].push_back(host.target.name);
     const auto unread = [](const ConfigFile& file) { return file.lines.hidden(); };

@@ -29,6 +29,7 @@ TEST(Essentials, AreTheDevicesTheirPortsAndTheSettings) {
 TEST(Essentials, AreNotPfcAcsOrAFrontEndsState) {
   Host without_rdma = roce_host(2);
   without_rdma.rdma->clear();
+  without_rdma.workload.variables = denied("another user's process");
   Host front_end = roce_host(3);
   port_of(front_end, "mlx5_8").state = failed("Input/output error");
   EXPECT_EQ(unverified_by({macvlan_pod(roce_host(), 1, {2}), without_rdma, front_end, efa_host(4)}), "");
