@@ -107,9 +107,9 @@ bool names_error(std::string_view line) {
 
 // Errors that healthy jobs print as they start.
 bool is_start_up_noise(std::string_view line) {
-  return contains_any(line,
-                      {"when one has already been registered", "Failed to import Triton kernels",
-                       "pip's dependency resolver", "Cannot use FA version", "from LD_PRELOAD cannot be"});
+  return contains_any(line, {"when one has already been registered", "Failed to import Triton kernels",
+                             "pip's dependency resolver", "Cannot use FA version",
+                             "from LD_PRELOAD cannot be", "cupti_tracer.cc"});
 }
 
 bool says_failed(std::string_view message) {
