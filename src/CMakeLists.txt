@@ -29,7 +29,7 @@ railcheck_layer(analysis/grading USES topology)
 railcheck_layer(analysis/blame USES grading)
 railcheck_layer(analysis/counters USES topology)
 railcheck_layer(analysis/explain USES grading parsers)
-railcheck_layer(analysis/diff USES topology)
+railcheck_layer(analysis/diff USES checks)
 
 railcheck_layer(render USES workload)
 

@@ -1,6 +1,9 @@
+#include "analysis/checks/check.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "model/waivers.h"
 #include "render/deepep_sizing.h"
 
 namespace railcheck::cli {
@@ -8,6 +11,23 @@ namespace {
 
 Result<analysis::SmRevision> revision_named(std::string_view name) {
   return one_of<analysis::SmRevision>(lower(name));
+}
+
+// By target, the faults that take bandwidth from a GPU. A PCIe link that only warns still carries its rail.
+NameMap<checks::Findings> bandwidth_faults(const Session& session) {
+  Report report = session.new_report("deepep");
+  append(report.findings, checks::run_checks(session.topologies(), session.policy()));
+  apply_policy(report, session.policy(), utc_timestamp(unix_seconds()));
+  const Strings on_any_fault{"port.state", "port.rate", "bond.members"};
+  const Strings on_failure{"pcie.link-width", "pcie.link-speed",  "pcie.bandwidth",
+                           "fleet.rate",      "fleet.rail-count", "rdma.rail-count"};
+  NameMap<checks::Findings> faults;
+  for (const Finding& finding : report.findings) {
+    if ((is_fault(finding.status) && has(on_any_fault, finding.check)) ||
+        (finding.status == Status::fail && has(on_failure, finding.check)))
+      faults[finding.target].push_back(finding);
+  }
+  return faults;
 }
 
 class DeepEpCommand final : public Command {
@@ -36,18 +56,24 @@ class DeepEpCommand final : public Command {
 
     const std::unique_ptr<Session> session = TRY(Session::open(options_));
     std::vector<render::TargetSizing> targets;
+    NameMap<checks::Findings> faults = bandwidth_faults(*session);
+    const bool sound = faults.empty();
     bool sized = true;
     for (const analysis::Topology& topology : session->topologies()) {
       if (topology.host->unreachable) continue;
+      const std::string& name = topology.host->target.name;
+      analysis::SmFlags model = model_;
+      for (const Finding& fault : faults[name]) model.faulty.push_back(fault.subject);
       analysis::SmSizing sizing =
-          TRY(analysis::size_sms(analysis::predict(topology, session->policy()), model_));
+          TRY(analysis::size_sms(analysis::predict(topology, session->policy()), model));
       if (!sizing.right)
-        tell(fmt::format("railcheck: {}: {}; give --rdma-gbs{}", topology.host->target.name,
-                         sizing.actual.source, options_.names_targets() ? "" : ", or name a pod or host"));
+        tell(fmt::format("railcheck: {}: {}; give --rdma-gbs{}", name, sizing.actual.source,
+                         options_.names_targets() ? "" : ", or name a pod or host"));
       sized = sized && sizing.right;
-      targets.push_back({topology.host->target.name, std::move(sizing)});
+      targets.push_back({name, std::move(sizing), faults[name]});
     }
     const ExitCode code = TRY(print_sizes(targets, session.get()));
+    if (!sound) return ExitCode::faults;
     return sized ? code : ExitCode::unverified;
   }
 

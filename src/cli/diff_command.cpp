@@ -25,8 +25,9 @@ class DiffCommand final : public Command {
   void declare(Flags& flags) override {
     flags.text("A", "FILE", before_, "The earlier, or the good, snapshot or report");
     flags.text("B", "FILE", after_, "The later, or the bad, one");
-    flags.parsed("--fail-on", "LEVEL", options_.fail_on, one_of<FailOn>,
-                 "Exit 1 on a new failure (fail), on any change but an improvement (warn), or never");
+    flags.parsed("--fail-on", "LEVEL", fail_on_, one_of<FailOn>,
+                 "Exit 1 not on every change for the worse, but only on a new failure (fail), on any change "
+                 "but an improvement (warn), or never");
     options_.declare_output(flags);
   }
 
@@ -35,11 +36,15 @@ class DiffCommand final : public Command {
     const Difference difference = TRY(compare());
     TRY(deliver([&] { return render::render_difference(difference); },
                 [&] { return to_json(difference, JsonStyle::indented); }, options_, nullptr));
-    const bool counts = find_where(difference.changes, [&](const Change& change) {
-                          return options_.fail_on == FailOn::warn ? change.status != Status::info
-                                                                  : change.status == Status::fail;
-                        }) != nullptr;
-    return counts && options_.fail_on != FailOn::never ? ExitCode::faults : ExitCode::ok;
+    if (fail_on_ == FailOn::never) return ExitCode::ok;
+    const auto counts = [&](const Change& change) {
+      if (!fail_on_) return change.worse;
+      return fail_on_ == FailOn::warn ? change.status != Status::info : change.status == Status::fail;
+    };
+    if (find_where(difference.changes, counts) != nullptr) return ExitCode::faults;
+    const auto unseen_now = [](const Change& change) { return change.status == Status::unknown; };
+    return !fail_on_ && find_where(difference.changes, unseen_now) != nullptr ? ExitCode::unverified
+                                                                              : ExitCode::ok;
   }
 
  private:
@@ -50,11 +55,16 @@ class DiffCommand final : public Command {
       return fail("{} and {}: one is a snapshot and the other a report", before_, after_);
     if (const auto* report = std::get_if<Report>(&a))
       return analysis::compare_reports(*report, std::get<Report>(b));
-    return analysis::compare_snapshots(std::get<Snapshot>(a).targets, std::get<Snapshot>(b).targets);
+    const std::vector<Host>& earlier = std::get<Snapshot>(a).targets;
+    const std::vector<Host>& later = std::get<Snapshot>(b).targets;
+    Difference difference{.changes = analysis::regressions(earlier, later)};
+    append(difference.changes, analysis::compare_snapshots(earlier, later).changes);
+    return difference;
   }
 
   std::string before_;
   std::string after_;
+  std::optional<FailOn> fail_on_;
   Options options_;
 };
 

@@ -14,10 +14,10 @@ struct Change {
   std::string what;     // a fact's path, a check's id or a test's name
   std::string before;
   std::string after;
-  // Between snapshots every change is a warning. Between reports, a finding's new status; info if it
-  // improved.
+  // A finding's new status, or info if it improved. A changed fact is a warning.
   Status status = Status::warn;
-  RAILCHECK_FIELDS(target, subject, what, before, after, status)
+  bool worse = false;  // known to be a change for the worse
+  RAILCHECK_FIELDS(target, subject, what, before, after, status, worse)
 };
 
 // What `diff` prints.

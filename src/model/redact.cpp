@@ -82,6 +82,8 @@ class Redactor {
     rename(host.settled_by, "host");
     rename(target.kube_namespace, "namespace");
     rename(target.container, "container");
+    rename(target.model, "model");
+    rename(target.job, "job");
     if (const size_t at = target.address.rfind('@'); at != std::string::npos) {
       std::string user = target.address.substr(0, at);
       rename(user, "user");

@@ -21,11 +21,13 @@ struct Target {
   std::string container;
   std::string node_ip;
   std::string role;                  // prefill or decode, from llm-d.ai/role
+  std::string model;                 // from llm-d.ai/model
+  std::string job;                   // its LeaderWorkerSet and group: "decode/0"
   NameMap<std::string> node_labels;  // only those that describe the topology
   bool host_network = false;
 
-  RAILCHECK_FIELDS(name, kind, node, address, ip, kube_namespace, container, node_ip, role, node_labels,
-                   host_network)
+  RAILCHECK_FIELDS(name, kind, node, address, ip, kube_namespace, container, node_ip, role, model, job,
+                   node_labels, host_network)
 };
 
 }  // namespace railcheck

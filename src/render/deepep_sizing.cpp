@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "model/document.h"
 #include "model/json.h"
+#include "render/summary.h"
 #include "render/table.h"
 
 namespace railcheck::render {
@@ -44,10 +45,17 @@ std::string sizing_text(const TargetSizing& target) {
                           format_gbps(8 * sizing.inputs.rdma_gbs));
     text += sizing.right->bound == analysis::SmBound::nvlink ? "; NVLink is the bound\n" : "\n";
   } else {
-    text = render_table({{"", "SMs", "Bound", "RDMA per GPU", "From"},
-                         sizing_row("DeepEP will choose", sizing.detected, sizing.chosen),
-                         sizing_row("It should choose", sizing.actual, sizing.right)},
-                        2);
+    const Report faults{.findings = target.faults};
+    for (const FindingGroup& cause : causes(faults)) {
+      text += render_paragraph(
+          fmt::format("At fault ({}): {}. Fix: {}.", cause.first().check, cause.summary(), cause.first().fix),
+          2);
+    }
+    text += render_table({{"", "SMs", "Bound", "RDMA per GPU", "From"},
+                          sizing_row("DeepEP will choose", sizing.detected, sizing.chosen),
+                          sizing_row(target.faults.empty() ? "It should choose" : "After the repair",
+                                     sizing.actual, sizing.right)},
+                         2);
     if (sizing.probe_fails())
       text += "  Unless it is given an SM count, DeepEP divides by zero while it starts.\n";
     if (!sizing.fix.empty()) text += render_paragraph("Fix: " + sizing.fix + ".", 2);
@@ -113,7 +121,7 @@ std::string sizing_as_json(const std::vector<TargetSizing>& targets) {
   if (const TargetSizing* target = slowest(targets)) write_sizing(out, target->sizing);
   out.key("targets");
   out.begin_array();
-  for (const auto& [name, sizing] : targets) {
+  for (const auto& [name, sizing, faults] : targets) {
     if (name.empty()) continue;
     out.begin_object();
     write_member(out, "name", name);
@@ -121,6 +129,7 @@ std::string sizing_as_json(const std::vector<TargetSizing>& targets) {
     write_side(out, "detected", sizing.detected, sizing.chosen);
     write_side(out, "actual", sizing.actual, sizing.right);
     write_member(out, "fix", sizing.fix);
+    write_member(out, "faults", faults);
     out.end_object();
   }
   out.end_array();

@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "analysis/workload/sm_sizing.h"
+#include "model/finding.h"
 
 namespace railcheck::render {
 
 struct TargetSizing {
   std::string name;
   analysis::SmSizing sizing;
+  std::vector<Finding> faults;  // what holds its bandwidth down; the sizing is for after their repair
 };
 
 // From flags alone there is one sizing, without a name.

@@ -169,6 +169,15 @@ def test_diff_names_what_changed_once(railcheck, tmp_path):
     assert re.fullmatch(r"box.kernel: \S+ -> 7.0\n    gpu-\[1-3\]\n1 difference\n", text)
 
 
+def test_diff_exits_1_on_a_change_for_the_worse(railcheck, tmp_path):
+    snapshot, later = json.loads(EXAMPLE.read_text()), tmp_path / "later.json"
+    snapshot["targets"][0]["rdma"][3]["ports"][0].update(state="down", physical_state="Polling")
+    later.write_text(json.dumps(snapshot))
+    assert "port.state" in railcheck("diff", EXAMPLE, later).expect(1).stdout
+    railcheck("diff", later, EXAMPLE).expect(0)
+    railcheck("diff", EXAMPLE, later, "--fail-on", "never").expect(0)
+
+
 def test_a_redacted_snapshot_has_the_same_findings_and_no_names(railcheck, tmp_path):
     def verdicts(path):
         report = railcheck.json("check", "--from", path).json

@@ -44,6 +44,20 @@ def test_deepep_shows_what_it_will_choose_beside_what_it_should(railcheck, tree)
     assert "EP_RDMA_GBS=100" in target["fix"]
 
 
+def test_deepep_names_a_narrow_card_and_does_not_size_the_job_to_it(railcheck, tree):
+    entries = bonded_host()
+    for path, files in entries.items():
+        if path.startswith("/sys/devices/") and path.endswith(("0000:14:00.0", "0000:14:00.1")):
+            files["current_link_width"] = 8
+    root = tree(entries)
+    target, = railcheck.json("deepep", "--root", root).expect(1).json["targets"]
+    fault, = target["faults"]
+    assert (fault["check"], fault["subject"]) == ("pcie.link-width", "mlx5_bond_0")
+    assert (target["actual"]["rdma_gbs"], target["num_sms"]) == (100, 28)
+    assert "At fault (pcie.link-width): mlx5_bond_0" in railcheck("deepep", "--root", root).expect(1).stdout
+    assert "EP_RDMA_GBS=100\n" in railcheck("env", "--root", root, "--for", "deepep").expect(0).stdout
+
+
 def test_deepep_without_a_rail_is_not_verified(railcheck, tree):
     assert "--rdma-gbs" in railcheck("deepep", "--root", tree({"sys/class/infiniband": {}})).expect(3).stderr
 

@@ -78,6 +78,7 @@ void drop_consequences(Findings& findings, const std::vector<CheckContext>& cont
             is_device(**topology, finding.subject) && is_device(**topology, cause->subject);
         if (two_devices && cause->subject != finding.subject) continue;
         if (finding.status == Status::fail) cause->status = Status::fail;
+        if (cause->remedy.empty() && cause->fix == finding.fix) cause->remedy = finding.remedy;
         dropped.insert(&finding);
       }
     }

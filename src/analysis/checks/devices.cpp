@@ -268,13 +268,17 @@ Findings check_vf_counts(const CheckContext& context) {
     for (const Nic* other : rails_like(*nic, rails)) {
       if (vf_count(*other)) counts.push_back(*vf_count(*other));
     }
-    const Majority<int> usual = majority_of(counts);
+    if (greatest_of(counts).value == 0) continue;
     const Fact<int>& vfs = fact_of(nic->pci, &PciDevice::sriov_numvfs);
-    if (usual.value > 0 && vfs.hidden()) found.push_back(not_seen(context, nic->name, "VF count", vfs.gap()));
-    if (!count || counts.size() < 2 || usual.value == 0) continue;
+    if (vfs.hidden()) found.push_back(not_seen(context, nic->name, "VF count", vfs.gap()));
+    if (!count || counts.size() < 2) continue;
+    std::vector<int> more = counts;
+    std::erase_if(more, [&](int other) { return other <= *count; });
+    const Majority<int> usual = majority_of(more);
     const std::string file = pci_file(nic->pci->address, "sriov_numvfs");
     readings.add(file, std::to_string(*count));
-    if (*count >= usual.value) continue;
+    // One port may have further VFs for another use, such as storage.
+    if (is_small_minority(more.size(), counts.size())) continue;
     // Going from one count to another destroys the VFs in between, and running pods hold them.
     const bool can_add = *count == 0 && nic->pci->sriov_totalvfs.value_or(0) >= usual.value;
     found.push_back(

@@ -1,4 +1,4 @@
-// The machine that differs from its like.
+// Compares the hardware and drivers of like machines, and the addresses of all.
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/peer_comparison.h"
@@ -9,71 +9,59 @@
 namespace railcheck::checks {
 namespace {
 
-// For a difference that is a warning whichever way it goes.
-auto warn_that(const char* consequence, const char* fix) {
-  return [=](const Ballot& /*ballot*/, const Consensus& /*consensus*/) {
-    return std::optional(Finding{.status = Status::warn, .consequence = consequence, .fix = fix});
-  };
-}
-
-// Less than the others is a fault, and more is information.
-auto fault_if_less(Status status, const char* consequence, const char* fix) {
-  return [=](const Ballot& ballot, const Consensus& consensus) {
-    if (ballot.amount > consensus.example->amount) return std::optional(Finding{.status = Status::info});
-    return std::optional(Finding{.status = status, .consequence = consequence, .fix = fix});
+PeerRule always(Status status, const char* consequence, const char* fix) {
+  return [=](const PeerValue& /*value*/, const Peers& /*peers*/) {
+    return Finding{.status = status, .consequence = consequence, .fix = fix};
   };
 }
 
 Findings check_fleet_mtu(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
+    // port.mtu holds every rail to the policy's.
+    if (context.policy.mtu) return {};
     for (const Nic* nic : working_rails(context)) {
       const std::optional<int> mtu = mtu_of(*nic);
       if (!mtu) continue;
-      comparison.cast(std::string(name_of(nic->transport)), {&context, nic, fmt::format("MTU {}", *mtu),
-                                                             static_cast<double>(*mtu), mtu_evidence(*nic)});
+      comparison.add(std::string(name_of(nic->transport)),
+                     {&context, nic, fmt::format("MTU {}", *mtu),
+                      static_cast<double>(packet_bytes(*nic, *mtu)), mtu_evidence(*nic)});
     }
   }
-  const auto dissent = [](const Ballot& ballot, const Consensus& consensus) -> std::optional<Finding> {
-    const auto usual = static_cast<int>(consensus.example->amount);
-    const bool infiniband = ballot.nic->transport == Transport::infiniband;
-    const bool packets_differ =
-        infiniband || analysis::roce_mtu(usual) != analysis::roce_mtu(static_cast<int>(ballot.amount));
-    // Without a majority it takes a difference that RDMA itself sees.
-    if (!consensus.holds() && !packets_differ) return std::nullopt;
-    return Finding{
-        .status = Status::warn,
-        .consequence = packets_differ
-                           ? "Its RDMA packets have another size than its peers', and connections "
-                             "between them can fail with access or length errors."
-                           : "RDMA packets keep their size, but large TCP frames between them are dropped.",
-        .fix = fmt::format("set the MTU to {}, here and on the switch port", usual),
-        .owner = infiniband ? Owner::switch_ : network_owner(ballot.context->host),
-        .remedy = consensus.holds() ? mtu_remedy(*ballot.context, *ballot.nic, usual) : Strings{}};
+  const auto smaller = [](const PeerValue& value, const Peers& peers) {
+    const int wanted = *mtu_of(*peers.example->nic);
+    const bool infiniband = value.nic->transport == Transport::infiniband;
+    return Finding{.status = Status::warn,
+                   .consequence =
+                       "Its RDMA packets are smaller than its peers', and connections between them "
+                       "can fail with access or length errors.",
+                   .fix = fmt::format("set the MTU to {}, here and on the switch port", wanted),
+                   .owner = infiniband ? Owner::switch_ : network_owner(value.context->host),
+                   .remedy = mtu_remedy(*value.context, *value.nic, wanted)};
   };
-  return comparison.count("peers have the same MTU on each rail", dissent, 2);
+  return comparison.or_agreed(comparison.worse_side(smaller), "peers have the same RDMA MTU on each rail");
 }
 
 Findings check_fleet_rate(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts, Alike::by_product);
   for (const CheckContext& context : contexts) {
     for (const Nic* nic : working_rails(context)) {
       const std::optional<double> gbps = nic->bandwidth.link_gbps;
       if (!gbps) continue;
-      // One model of GPU is sold beside several models of NIC.
-      comparison.cast(
+      // One model of GPU is sold beside several models of NIC. A rail with the policy's rate is fast enough.
+      comparison.add(
           analysis::model_name(context.host, *nic->device) + (nic->bandwidth.lower_bound ? ", at least" : ""),
-          {&context, nic, format_gbps(*gbps), *gbps, rate_evidence(*nic)});
+          {&context, nic, format_gbps(*gbps), std::min(*gbps, context.policy.rail_gbps.value_or(*gbps)),
+           rate_evidence(*nic)});
     }
   }
-  return comparison.count(
-      "like machines have the same rate on each rail",
-      fault_if_less(Status::fail, "A job that includes it runs at its pace.",
-                    "check the cables, the switch ports' speed and, under a bond, its members"));
+  const PeerRule slower = always(Status::fail, "A job that includes it runs at its pace.",
+                                 "check the cables, the switch ports' speed and, under a bond, its members");
+  return comparison.or_agreed(comparison.worse_side(slower), "no rail is slower than on like machines");
 }
 
 Findings check_fleet_link_layer(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
     std::vector<Transport> transports;
     const Nics rails = working_rails(context);
@@ -82,155 +70,259 @@ Findings check_fleet_link_layer(const std::vector<CheckContext>& contexts) {
     if (usual != Transport::infiniband && usual != Transport::roce) continue;
     const Nic& nic = **find_where(rails, [&](const Nic* rail) { return rail->transport == usual; });
     const bool infiniband = usual == Transport::infiniband;
-    comparison.cast("", {&context,
-                         nullptr,
-                         infiniband ? "InfiniBand rails" : "RoCE rails",
-                         0,
-                         {"cat " + port_file(nic, "link_layer"), infiniband ? "InfiniBand" : "Ethernet"}});
+    comparison.add("", {&context,
+                        nullptr,
+                        infiniband ? "InfiniBand rails" : "RoCE rails",
+                        0,
+                        {"cat " + port_file(nic, "link_layer"), infiniband ? "InfiniBand" : "Ethernet"}});
   }
-  return comparison.count(
-      "like machines are on the same kind of fabric",
-      warn_that("It cannot reach them by RDMA, and needs other GID settings.",
-                "take it out of this pool, or change the ports' LINK_TYPE with mlxconfig"));
+  const PeerRule differs = always(Status::warn, "It cannot reach them by RDMA, and needs other GID settings.",
+                                  "take it out of this pool, or change the ports' LINK_TYPE with mlxconfig");
+  return comparison.or_agreed(comparison.split(differs), "like machines are on the same kind of fabric");
 }
 
 Findings check_fleet_firmware(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
     for (const Nic* nic : working_rails(context)) {
       const std::string version = nic->device->firmware.value_or("");
       if (version.empty() || nic->software) continue;
-      comparison.cast(
+      comparison.add(
           nic->device->board_id.value_or(analysis::model_name(context.host, *nic->device)),
           {&context, nic, "firmware " + version, 0, {"cat " + rdma_file(*nic, "fw_ver"), version}});
     }
   }
-  return comparison.count("like boards have the same firmware",
-                          warn_that("Releases differ in defaults and congestion control.",
-                                    "flash the same firmware everywhere, then reset the card"));
+  const PeerRule differs = always(Status::warn, "Releases differ in defaults and congestion control.",
+                                  "flash the same firmware everywhere, then reset the card");
+  return comparison.or_agreed(comparison.split(differs), "like boards have the same firmware");
 }
 
-void cast_module_version(PeerComparison& comparison, const CheckContext& context, const std::string& name) {
+void add_module_version(PeerComparison& comparison, const CheckContext& context, const std::string& name) {
   const KernelModule* module = context.host.module(name);
   if (module == nullptr) return;
-  if (module->version.empty()) return comparison.cast(name, {&context, nullptr, "the kernel's own " + name});
-  comparison.cast(name, {&context,
-                         nullptr,
-                         fmt::format("{} {}", name, module->version),
-                         0,
-                         {fmt::format("cat /sys/module/{}/version", name), module->version}});
+  if (module->version.empty()) return comparison.add(name, {&context, nullptr, "the kernel's own " + name});
+  comparison.add(name, {&context,
+                        nullptr,
+                        fmt::format("{} {}", name, module->version),
+                        0,
+                        {fmt::format("cat /sys/module/{}/version", name), module->version}});
 }
 
 Findings check_fleet_drivers(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
     if (const Fact<std::string>& kernel = context.host.box.kernel; kernel.known()) {
-      comparison.cast("kernel", {&context, nullptr, "kernel " + *kernel, 0, {"uname -r", *kernel}});
+      comparison.add("kernel", {&context, nullptr, "kernel " + *kernel, 0, {"uname -r", *kernel}});
     }
     if (const Fact<std::string>& version = context.host.drivers.nvidia_version; version.known()) {
-      comparison.cast(
+      comparison.add(
           "nvidia",
           {&context, nullptr, "NVIDIA driver " + *version, 0, {"cat /proc/driver/nvidia/version", *version}});
     }
     for (const char* name : {"mlx5_core", "bnxt_re", "ionic_rdma", "irdma", "efa", "amdgpu"}) {
-      cast_module_version(comparison, context, name);
+      add_module_version(comparison, context, name);
     }
     if (const Fact<bool>& shared = context.host.drivers.rdma_shared_mode; shared.known()) {
       const std::string mode = *shared ? "shared" : "exclusive";
-      comparison.cast(
+      comparison.add(
           "mode",
           {&context, nullptr, fmt::format("RDMA in {} mode", mode), 0, {"rdma system", "netns " + mode}});
     }
   }
-  return comparison.count("like machines have the same kernel and drivers",
-                          warn_that("A fault that shows only on this machine may come from that.",
-                                    "bring it in line with the others"));
+  const PeerRule differs =
+      always(Status::warn, "A fault that shows only on some machines may come from that.",
+             "install the same release, with the same settings, on all of them");
+  return comparison.or_agreed(comparison.split(differs), "like machines have the same kernel and drivers");
 }
 
+PeerValue pfc_value(const CheckContext& context, const QosPort& port) {
+  Strings priorities;
+  for (const int priority : analysis::priorities_in(port.chain.dcb->pfc_mask))
+    priorities.push_back(std::to_string(priority));
+  return {
+      &context,
+      port.nic,
+      priorities.empty() ? "no PFC"
+                         : fmt::format("PFC on priority {} under {} trust", list_of(priorities),
+                                       name_of(analysis::trust_of(*port.chain.dcb))),
+      priorities.empty() ? 0.0 : 1.0,
+      {context.host.settled_by.empty() ? fmt::format("dcb pfc show dev {} prio-pfc", port.interface()) : ""}};
+}
+
+// Having no PFC is the worse side, unless the fabric is meant to be lossy. Among the rest none is better.
 Findings check_fleet_qos(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison presence(contexts);
+  PeerComparison settings = presence;
   for (const CheckContext& context : contexts) {
+    const bool lossy = context.policy.lossless == false;
     for (const Nic* nic : working_rails(context, Transport::roce)) {
-      const analysis::QosChain chain = analysis::qos_chain(*nic);
-      if (!chain.dcb.known()) continue;
-      Strings priorities;
-      for (const int priority : analysis::priorities_in(chain.dcb->pfc_mask))
-        priorities.push_back(std::to_string(priority));
-      std::string value = priorities.empty() ? "no PFC" : "PFC on priority " + list_of(priorities);
-      if (!priorities.empty())
-        value += fmt::format(" under {} trust", name_of(analysis::trust_of(*chain.dcb)));
-      const bool own = context.host.settled_by.empty();
-      comparison.cast(
-          "", {&context,
-               nic,
-               value,
-               0,
-               {own ? fmt::format("dcb pfc show dev {} prio-pfc", shell_quote(chain.interface->name)) : ""}});
+      const QosPort port{nic, analysis::qos_chain(*nic)};
+      if (!port.chain.dcb.known()) continue;
+      PeerValue value = pfc_value(context, port);
+      if (lossy || value.rank > 0) settings.add("", value);
+      if (lossy) value.rank = 0;
+      presence.add("", std::move(value));
     }
   }
-  const auto dissent = [](const Ballot& ballot, const Consensus& consensus) {
-    const bool drops = loses_protection(*ballot.context, {ballot.nic, analysis::qos_chain(*ballot.nic)},
-                                        *analysis::qos_chain(*consensus.example->nic).dcb);
-    return std::optional(Finding{
-        .status = drops ? Status::fail : Status::warn,
-        .consequence = "The switches are set up for the others, so this one's packets are not protected.",
-        .fix = "apply the same QoS settings; with `priority` in a policy, `railcheck fix` writes them"});
+  const auto differs = [](const PeerValue& value, const Peers& peers) -> std::optional<Finding> {
+    const CheckContext& context = *value.context;
+    const QosPort own{value.nic, analysis::qos_chain(*value.nic)};
+    const Dcb theirs = *analysis::qos_chain(*peers.example->nic).dcb;
+    // Where only its own settings suit the workload, the others are at fault, and their checks say so.
+    QosPort changed = own;
+    changed.chain.dcb = theirs;
+    if (protects_workload(context, own) && !protects_workload(context, changed)) return std::nullopt;
+    return Finding{
+        .status = loses_protection(context, own, theirs) ? Status::fail : Status::warn,
+        .consequence = "If the switches are set up for the other machines, its packets are not protected.",
+        .fix = "apply the same QoS settings; with `priority` in a policy, `railcheck fix` writes them"};
   };
-  return comparison.count("like machines have the same PFC and trust settings", dissent);
+  Findings found = presence.worse_side(differs);
+  append(found, settings.split(differs));
+  return presence.or_agreed(found, "no PFC or trust setting is at odds with like machines");
 }
 
 Findings check_fleet_pkeys(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
     for (const Nic* nic : working_rails(context, Transport::infiniband)) {
       const std::vector<Pkey>& keys = nic->port->pkeys.or_empty();
       if (keys.empty() || keys.front().index != 0) continue;
-      comparison.cast("",
-                      {&context,
-                       nic,
-                       fmt::format("partition 0x{:04x}", keys.front().partition()),
-                       0,
-                       {"cat " + port_file(*nic, "pkeys/0"), fmt::format("0x{:04x}", keys.front().value)}});
+      comparison.add("",
+                     {&context,
+                      nic,
+                      fmt::format("partition 0x{:04x}", keys.front().partition()),
+                      0,
+                      {"cat " + port_file(*nic, "pkeys/0"), fmt::format("0x{:04x}", keys.front().value)}});
     }
   }
-  return comparison.count("like machines are in the same InfiniBand partition",
-                          warn_that("Packets between different partitions are dropped in silence.",
-                                    "put its ports in the others' partition, in the subnet manager"));
+  const PeerRule differs =
+      always(Status::warn, "Packets between different partitions are dropped in silence.",
+             "put its ports in the others' partition, in the subnet manager");
+  return comparison.or_agreed(comparison.split(differs),
+                              "like machines are in the same InfiniBand partition");
 }
 
-// Machines of another make may rightly have another number, and pods have what they asked for.
-std::string same_make(const CheckContext& context) { return context.host.box.product.value_or(""); }
+// More than the policy asks for is no better.
+PeerValue count_value(const CheckContext& context, size_t count, std::string_view noun,
+                      std::optional<int> enough) {
+  const auto have = static_cast<int>(count);
+  return {&context, nullptr, count_of(count, noun),
+          static_cast<double>(std::min(have, enough.value_or(have)))};
+}
 
+// It counts the machine's GPUs, which a pod sees on the bus whatever it was given.
 Findings check_fleet_gpu_count(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts, Alike::by_product);
   for (const CheckContext& context : contexts) {
-    const size_t gpus = context.host.pci.known() ? analysis::pci_gpus(context.host).size() : 0;
-    if (gpus > 0)
-      comparison.cast(same_make(context),
-                      {&context, nullptr, count_of(gpus, "GPU"), static_cast<double>(gpus)});
+    const size_t gpus = analysis::pci_gpus(context.host).size();
+    if (gpus == 0 && !may_have_lost_its_gpus(context)) continue;
+    comparison.add(
+        "", count_value(context, gpus, "GPU", in_pod(context.host) ? std::nullopt : context.policy.gpus));
   }
-  return comparison.count(
-      "like machines have the same number of GPUs",
-      fault_if_less(Status::warn, "A GPU has probably dropped off the PCI bus.",
-                    "look for Xid and PCIe errors in the kernel's log; power-cycle the machine"));
+  const auto fewer = [](const PeerValue& value, const Peers& /*peers*/) {
+    // A pod that runs has the GPUs that it asked for.
+    return Finding{.status = in_pod(value.context->host) ? Status::warn : Status::fail,
+                   .consequence =
+                       "GPUs have probably dropped off the PCI bus, and a job laid out for all of "
+                       "them does not fit.",
+                   .fix = "look for Xid and PCIe errors in the kernel's log; power-cycle the machine"};
+  };
+  return comparison.or_agreed(comparison.worse_side(fewer), "no machine has fewer GPUs than like machines");
+}
+
+std::optional<Finding> fewer_rails(const PeerValue& value, const Peers& peers) {
+  const analysis::Topology& own = value.context->topology;
+  const analysis::Topology& theirs = peers.example->context->topology;
+  // Rails that do not divide among the GPUs are spare, as a ninth is beside eight GPUs.
+  const size_t gpus = std::max(own.gpus.size(), theirs.gpus.size());
+  const size_t rails = theirs.rails().size();
+  size_t needed = gpus == 0 || rails < gpus ? rails : rails / gpus * gpus;
+  // A pod with a part of its node may have asked for no more than a rail for each GPU.
+  if (in_pod(*own.host) && gpus < analysis::pci_gpus(*own.host).size()) needed = std::min(needed, gpus);
+  if (own.rails().size() >= needed) return std::nullopt;
+  // Without GPUs, little shows that two machines were built alike.
+  return Finding{.status = gpus > 0 || peers.are_most() ? Status::fail : Status::warn,
+                 .consequence = "Its GPUs share the rails that are left, and the job runs at their pace.",
+                 .fix = "find the missing NIC; `railcheck show nics` gives each port's role and the reason"};
 }
 
 Findings check_fleet_rail_count(const std::vector<CheckContext>& contexts) {
-  PeerComparison comparison;
+  PeerComparison comparison(contexts, Alike::by_product);
   for (const CheckContext& context : contexts) {
-    const size_t rails = context.topology.rails().size();
-    const std::string pod = in_pod(context.host)
-                                ? fmt::format("{} {}", context.host.target.role, context.topology.gpus.size())
-                                : "";
-    if (!context.host.rdma.hidden()) {
-      comparison.cast(same_make(context) + pod,
-                      {&context, nullptr, count_of(rails, "rail"), static_cast<double>(rails)});
+    if (context.host.rdma.hidden()) continue;
+    // Pods have what they asked for.
+    const std::string pod =
+        fmt::format("{} {}", job_served(context.host.target), context.topology.gpus.size());
+    comparison.add(in_pod(context.host) ? pod : "",
+                   count_value(context, context.topology.rails().size(), "rail", context.policy.rails));
+  }
+  return comparison.or_agreed(comparison.worse_side(fewer_rails),
+                              "no target lacks a rail that like targets have");
+}
+
+bool are_two_ports(const PeerValue& a, const PeerValue& b) {
+  const Host& one = a.context->host;
+  const Host& other = b.context->host;
+  // A node and the pods on its network show the same interface.
+  if (one.machine_id() == other.machine_id()) {
+    const auto mac = [](const Nic& nic) {
+      return nic.interface != nullptr ? nic.interface->mac.or_empty() : "";
+    };
+    return !mac(*a.nic).empty() && !mac(*b.nic).empty() && mac(*a.nic) != mac(*b.nic);
+  }
+  // One machine can come twice: as two trees, or in snapshots from before and after a reboot.
+  const std::string guid = a.nic->device->node_guid.or_empty();
+  if (guid.find_first_not_of("0:") != std::string::npos) return !b.nic->device->node_guid.is(guid);
+  return one.target.kind != TargetKind::root && other.target.kind != TargetKind::root;
+}
+
+Finding duplicate_address(const PeerValue& own, const PeerValue& other) {
+  const Host& host = own.context->host;
+  const Target& peer = other.context->host.target;
+  // InfiniBand does not route by IP address, and tenants may have networks of their own.
+  const bool tenants = has_own_network(host) && has_own_network(other.context->host) &&
+                       host.target.kube_namespace != peer.kube_namespace;
+  const bool roce = own.nic->transport == Transport::roce && other.nic->transport == Transport::roce;
+  Finding finding{
+      .status = roce && !tenants ? Status::fail : Status::warn,
+      .target = host.target.name,
+      .subject = own.nic->name,
+      .summary = own.nic->name + " has the same address as another rail",
+      .observed = own.text,
+      .expected = "an address of its own",
+      .basis = fmt::format("{} on {} has it too", other.nic->name, peer.name),
+      .consequence =
+          "Packets for that address reach whichever port answered last, so connections "
+          "to both time out.",
+      .fix = "give one of the two another address, in its network configuration or the pods' IPAM",
+      .owner = network_owner(host)};
+  if (own.nic->interface == nullptr) return finding;
+  finding.reproduce = "ip -br address show dev " + shell_quote(own.nic->interface->name);
+  finding.reproduce_shows = own.nic->subnet->text();
+  return finding;
+}
+
+Findings check_fleet_addresses(const std::vector<CheckContext>& contexts) {
+  std::map<IpAddress, std::vector<PeerValue>> holders;
+  for (const CheckContext& context : contexts) {
+    for (const Nic* nic : working_rails(context)) {
+      if (!nic->subnet) continue;
+      const IpAddress& address = nic->subnet->address;
+      if (address.is_link_local() || address.is_loopback() || address.is_unspecified()) continue;
+      holders[address].push_back({&context, nic, address.text()});
     }
   }
-  return comparison.count(
-      "like targets have the same number of rails",
-      fault_if_less(Status::fail, "Its GPUs share the rails that are left, and the job runs at their pace.",
-                    "find the missing NIC; `railcheck show nics` gives each port's role and the reason"));
+  Findings found;
+  for (const auto& [address, rails] : holders) {
+    for (const PeerValue& own : rails) {
+      const PeerValue* other =
+          find_where(rails, [&](const PeerValue& rail) { return are_two_ports(own, rail); });
+      if (other != nullptr) found.push_back(duplicate_address(own, *other));
+    }
+  }
+  return or_pass(found, passed("no two rails have the same address"),
+                 contexts.size() > 1 && !holders.empty());
 }
 
 Findings check_nvlink_domains(const std::vector<CheckContext>& contexts) {
@@ -262,8 +354,10 @@ Findings check_nvlink_domains(const std::vector<CheckContext>& contexts) {
 std::vector<Check> fleet_checks() {
   return {
       {.id = "fleet.mtu",
-       .title = "Peers have the same MTU on each rail",
-       .why = "Ends that disagree can fail to connect. Two machines are enough if their RDMA MTUs differ.",
+       .title = "No rail has a smaller RDMA MTU than its peers",
+       .why =
+           "Ends that disagree can fail to connect. Ethernet MTUs that give the same RDMA MTU, such as 9000 "
+           "and 9216, count as equal.",
        .on_fleet = check_fleet_mtu,
        .yields_to = "port.mtu, port.gid"},
       {.id = "fleet.rate",
@@ -304,6 +398,11 @@ std::vector<Check> fleet_checks() {
        .why = "A NIC that has dropped off the bus leaves no port that could be seen to be down.",
        .on_fleet = check_fleet_rail_count,
        .yields_to = "rdma.devices, rdma.rail-count"},
+      {.id = "fleet.address",
+       .title = "No two rails have the same IP address",
+       .why = "A cloned configuration or a second address pool gives two ports one address, and each looks "
+              "healthy on its own.",
+       .on_fleet = check_fleet_addresses},
       {.id = "fleet.nvlink-domain",
        .title = "Which multi-node NVLink domain each target is in (information)",
        .why = "Targets in different domains or cliques reach each other only through their NICs.",

@@ -215,7 +215,7 @@ Findings check_xgmi_links(const CheckContext& context) {
       if (one_board || (!node.hive_id.empty() && theirs.hive_id == node.hive_id))
         counts.push_back(xgmi_links(theirs));
     }
-    const Majority<int> usual = majority_of(counts);
+    const Majority<int> usual = greatest_of(counts);
     if (counts.size() < 2 || usual.value == 0) continue;
     judged = true;
     if (xgmi_links(node) >= usual.value) continue;

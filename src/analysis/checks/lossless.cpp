@@ -3,7 +3,7 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/qos.h"
-#include "analysis/workload/prediction.h"
+#include "analysis/checks/workload/libraries.h"
 
 namespace railcheck::checks {
 namespace {
@@ -96,9 +96,47 @@ Finding odd_pfc(const CheckContext& context, const QosPort& port, const std::vec
     const Fact<Dcb>& dcb = other.chain.dcb;
     return dcb.known() && dcb->pfc_mask == usual && loses_protection(context, port, *dcb);
   };
-  const auto protecting = static_cast<size_t>(std::count_if(ports.begin(), ports.end(), protects));
-  return wrong_pfc(port, is_small_minority(protecting, ports.size()) ? Status::warn : Status::fail, usual,
-                   "the other rails");
+  const auto lacks_it = [&](const QosPort& other) {
+    return other.chain.dcb.known() && (other.chain.dcb->pfc_mask & usual) != usual;
+  };
+  const auto lacking = static_cast<size_t>(std::count_if(ports.begin(), ports.end(), lacks_it));
+  const bool few = is_small_minority(ports.size() - lacking, ports.size());
+  const bool drops = !few && find_where(ports, protects) != nullptr;
+  Finding finding = wrong_pfc(port, drops ? Status::fail : Status::warn, usual, "the other rails");
+  if (few) finding.remedy.clear();
+  return finding;
+}
+
+// DSCP 24 and 26 are the customary lossless class. The switches cannot be seen, and some fabrics are lossy
+// under that class by design, so it only warns.
+Findings check_lossless_class(const CheckContext& context) {
+  const std::vector<QosPort> ports = qos_ports(context);
+  if (context.policy.lossless == false || usual_pfc(context, ports) != 0) return {};
+  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
+    for (const QosPort& port : ports) {
+      const analysis::PortPlan* used = is_judged(context, *plan) ? plan->port(*port.nic) : nullptr;
+      if (used == nullptr || !port.chain.dcb.known()) continue;
+      const int dscp = used->placement.dscp;
+      if (dscp != kReferenceDscp && dscp != kReferencePriority * kPriorities) continue;
+      const bool by_variable = plan->tos_setting && !used->placement.overridden;
+      const Finding finding{
+          .status = Status::warn,
+          .subject = plan->name,
+          .summary =
+              fmt::format("{} uses the lossless class, DSCP {}, but no rail has PFC", plan->name, dscp),
+          .observed = "no PFC",
+          .expected = "PFC on priority 3",
+          .basis = by_variable ? plan->tos_setting->text()
+                               : fmt::format("its traffic class is {}", used->placement.tos),
+          .consequence = "Its packets are dropped under congestion. PFC settings do not survive a reboot.",
+          .fix =
+              "put `priority = 3` in a policy, and `railcheck fix` enables PFC; if the fabric is lossy by "
+              "design, put `lossless = false` there",
+          .owner = Owner::node};
+      return without_commands_if_from_node(context, {with_pfc_evidence(port, finding)});
+    }
+  }
+  return {};
 }
 
 Findings check_pfc(const CheckContext& context) {
@@ -107,7 +145,7 @@ Findings check_pfc(const CheckContext& context) {
   if (ports.empty()) return {};
   if (declared.lossless == false)
     return {{.status = Status::skip, .summary = "RoCE is lossy by design, says the policy"}};
-  const uint32_t usual = usual_pfc(ports);
+  const uint32_t usual = usual_pfc(context, ports);
   Findings found;
   for (const QosPort& port : ports) {
     const Fact<Dcb>& dcb = port.chain.dcb;
@@ -379,6 +417,12 @@ std::vector<Check> qos_checks() {
        "One lossy rail in a lossless fabric drops packets under load, and fails where a library crosses "
        "nodes on it. Lossy RoCE by design is allowed.",
        check_pfc},
+      {.id = "qos.lossless-class",
+       .title = "A workload that asks for the lossless class has PFC",
+       .why =
+           "DSCP 24 and 26 customarily mean lossless. A fleet that lost PFC everywhere agrees with itself.",
+       .on_target = check_lossless_class,
+       .yields_to = "qos.pfc, fleet.qos"},
       {"qos.trust", "A rail with PFC trusts DSCP, or has a VLAN tag",
        "Under PCP trust the traffic class does not choose the priority.", check_trust},
       {.id = "qos.dscp-map",

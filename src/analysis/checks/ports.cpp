@@ -144,8 +144,8 @@ Findings check_port_rate(const CheckContext& context) {
 Finding odd_mtu(const CheckContext& context, const Nic& nic, int expected, const std::string& peers) {
   const int mtu = *mtu_of(nic);
   const bool infiniband = nic.transport == Transport::infiniband;
-  const int packets = infiniband ? mtu : analysis::roce_mtu(mtu);
-  const int expected_packets = infiniband ? expected : analysis::roce_mtu(expected);
+  const int packets = packet_bytes(nic, mtu);
+  const int expected_packets = packet_bytes(nic, expected);
   const Reproduction evidence = mtu_evidence(nic);
   return {.status = peers.empty() && packets != expected_packets ? Status::fail : Status::warn,
           .subject = nic.name,
@@ -192,19 +192,8 @@ Gap why_no_mtu(const Host& host, const Nic& nic) {
   return gap_or("libibverbs did not report it", host.verbs, fact_of(port, &VerbsPort::active_mtu));
 }
 
-// The commonest of those that allow the largest RDMA packets, so that no remedy lowers a sound MTU.
-Majority<int> best_mtu(const Nic& nic, std::vector<int> mtus) {
-  const auto packets = [&](int mtu) {
-    return nic.transport == Transport::infiniband ? mtu : analysis::roce_mtu(mtu);
-  };
-  const int largest = packets(greatest_of(mtus).value);
-  std::erase_if(mtus, [&](int mtu) { return packets(mtu) < largest; });
-  return majority_of(mtus);
-}
-
 Findings check_port_mtu(const CheckContext& context) {
   constexpr int kLargestRdmaMtu = 4096;
-  constexpr int kJumboMtu = 9000;  // 9000 against 9216 costs nothing
   Findings found;
   Readings readings;
   const Nics rails = working_rails(context);
@@ -219,25 +208,32 @@ Findings check_port_mtu(const CheckContext& context) {
       found.push_back(not_seen(context, nic->name, "MTU", why_no_mtu(context.host, *nic)));
       continue;
     }
-    std::vector<int> mtus;
+    const int packets = packet_bytes(*nic, *mtu);
+    size_t like = 0;
+    std::vector<int> larger;
     for (const Nic* other : rails_like(*nic, rails)) {
-      if (mtu_of(*other)) mtus.push_back(*mtu_of(*other));
+      const std::optional<int> theirs = mtu_of(*other);
+      if (theirs) ++like;
+      if (theirs && packet_bytes(*other, *theirs) > packets) larger.push_back(*theirs);
     }
-    const Majority<int> usual = best_mtu(*nic, mtus);
-    judged = judged || wanted || mtus.size() > 1;
+    judged = judged || wanted || like > 1;
     if (!infiniband) readings.add(net_file(nic->interface->name, "mtu"), std::to_string(*mtu));
-    if (wanted ? *mtu != *wanted : *mtu != usual.value && std::min(*mtu, usual.value) < kJumboMtu) {
-      const std::string peers =
-          fmt::format("{} {}.", other_rails(usual.count, mtus.size(), "has", "have"), usual.value);
-      found.push_back(odd_mtu(context, *nic, wanted.value_or(usual.value), wanted ? "" : peers));
+    if (wanted && (*mtu < *wanted || packets != packet_bytes(*nic, *wanted))) {
+      found.push_back(odd_mtu(context, *nic, *wanted, ""));
+    } else if (!wanted && !larger.empty()) {
+      const Majority<int> usual = majority_of(larger);
+      found.push_back(
+          odd_mtu(context, *nic, usual.value,
+                  fmt::format("{} {}.", other_rails(usual.count, like, "has", "have"), usual.value)));
+      if (is_small_minority(larger.size(), like)) found.back().remedy.clear();
     } else if (!wanted && nic->transport == Transport::roce && analysis::roce_mtu(*mtu) < kLargestRdmaMtu) {
       found.push_back(small_mtu(*nic));
     }
   }
-  return or_pass(
-      found,
-      readings.pass(context.policy.mtu ? "every rail has the policy's MTU" : "like rails agree on the MTU"),
-      judged);
+  return or_pass(found,
+                 readings.pass(context.policy.mtu ? "every rail has the policy's MTU"
+                                                  : "like rails have the same RDMA MTU"),
+                 judged);
 }
 
 }  // namespace

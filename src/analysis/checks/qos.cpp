@@ -29,18 +29,30 @@ QosExpectation expected_qos(const Policy& policy) {
   return declared;
 }
 
-uint32_t usual_pfc(const std::vector<QosPort>& ports) {
-  std::vector<uint32_t> masks;
-  for (const QosPort& port : ports) {
-    if (port.chain.dcb.or_empty().pfc_mask != 0) masks.push_back(port.chain.dcb->pfc_mask);
+bool protects_workload(const CheckContext& context, const QosPort& port) {
+  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
+    const analysis::PortPlan* used = plan->may_cross() ? plan->port(*port.nic) : nullptr;
+    if (used != nullptr && used->placement.dscp != 0 && port.chain.follow(used->marking).lossless == true)
+      return true;
   }
-  return majority_of(masks).value;
+  return false;
+}
+
+uint32_t usual_pfc(const CheckContext& context, const std::vector<QosPort>& ports) {
+  std::vector<uint32_t> masks;
+  std::vector<uint32_t> protecting;
+  for (const QosPort& port : ports) {
+    const uint32_t mask = port.chain.dcb.or_empty().pfc_mask;
+    if (mask != 0) masks.push_back(mask);
+    if (protects_workload(context, port)) protecting.push_back(mask);
+  }
+  return majority_of(protecting.empty() ? masks : protecting).value;
 }
 
 std::vector<QosPort> ports_with_a_standard(const CheckContext& context) {
   std::vector<QosPort> ports = qos_ports(context);
   if (expected_qos(context.policy).priority) return ports;
-  const uint32_t usual = usual_pfc(ports);
+  const uint32_t usual = usual_pfc(context, ports);
   std::erase_if(ports, [&](const QosPort& port) {
     return port.chain.dcb.known() && (port.chain.dcb->pfc_mask & usual) != usual;
   });

@@ -36,8 +36,10 @@ struct QosExpectation {
 
 QosExpectation expected_qos(const Policy& policy);
 
-// The commonest among the ports that have PFC at all; 0 if none has.
-uint32_t usual_pfc(const std::vector<QosPort>& ports);
+// Whether a library marks its traffic, and the port has PFC on the priority where that traffic lands.
+bool protects_workload(const CheckContext& context, const QosPort& port);
+// The commonest setting of the best ports: those that protect the workload, or else those with any PFC.
+uint32_t usual_pfc(const CheckContext& context, const std::vector<QosPort>& ports);
 // The rest of the chain is judged against the declared priority, or else against the port's own PFC. A port
 // whose PFC is itself the fault then gives nothing to judge against.
 std::vector<QosPort> ports_with_a_standard(const CheckContext& context);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "analysis/topology/nics.h"
+
 namespace railcheck::checks {
 namespace {
 
@@ -40,7 +42,10 @@ bool has_own_network(const Host& host) {
   return host.target.kind == TargetKind::pod ? !host.target.host_network : in_pod(host);
 }
 
-Owner network_owner(const Host& host) { return has_own_network(host) ? Owner::pod : Owner::node; }
+Owner network_owner(const Host& host) {
+  const bool named_as_host = host.target.kind == TargetKind::ssh || host.target.kind == TargetKind::slurm;
+  return has_own_network(host) && !named_as_host ? Owner::pod : Owner::node;
+}
 
 Findings without_commands_if_from_node(const CheckContext& context, Findings findings) {
   if (context.host.settled_by.empty()) return findings;
@@ -154,6 +159,10 @@ std::optional<int> mtu_of(const Nic& nic) {
   return *nic.interface->mtu;
 }
 
+int packet_bytes(const Nic& nic, int mtu) {
+  return nic.transport == Transport::infiniband ? mtu : analysis::roce_mtu(mtu);
+}
+
 Reproduction mtu_evidence(const Nic& nic) {
   const std::string mtu = std::to_string(mtu_of(nic).value_or(0));
   if (nic.transport != Transport::infiniband) return {"cat " + net_file(nic.interface->name, "mtu"), mtu};
@@ -163,7 +172,7 @@ Reproduction mtu_evidence(const Nic& nic) {
 }
 
 Strings mtu_remedy(const CheckContext& context, const Nic& nic, int mtu) {
-  if (nic.transport == Transport::infiniband || has_own_network(context.host)) return {};
+  if (nic.transport == Transport::infiniband || network_owner(context.host) == Owner::pod) return {};
   // A bond passes its MTU on to its members; a VLAN cannot exceed that of the interface under it.
   std::vector<const Interface*> layers =
       nic.bond != nullptr ? std::vector{nic.bond} : nic.physical_interfaces;

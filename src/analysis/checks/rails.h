@@ -26,6 +26,7 @@ Nics rails_like(const Nic& nic, const Nics& rails);
 
 // Whether the target has a network namespace of its own, and with it interfaces that its pod defines.
 bool has_own_network(const Host& host);
+// What ssh or Slurm reaches is a host to its operator, even if it bears the marks of a container.
 Owner network_owner(const Host& host);
 // Findings that rest on facts lent by a pod's node lose their commands, which would not work in the pod.
 Findings without_commands_if_from_node(const CheckContext& context, Findings findings);
@@ -88,8 +89,8 @@ Majority<T> greatest_of(const std::vector<T>& values) {
   return {best, static_cast<size_t>(std::count(values.begin(), values.end(), best))};
 }
 
-// So few rails with the better value may be the odd ones themselves.
-constexpr bool is_small_minority(size_t some, size_t all) { return 4 * some <= all; }
+// Whether so few have the better value that the rest may well be as they were meant.
+constexpr bool is_small_minority(size_t count, size_t all) { return count * 4 < all; }
 
 // 0 of none. Of two, the lower: one outlier must not become the norm.
 uint64_t lower_median(std::vector<uint64_t> values);
@@ -104,6 +105,8 @@ struct Reproduction {
 Reproduction rate_evidence(const Nic& nic);
 // The Ethernet MTU of a RoCE port, the RDMA MTU of any other.
 std::optional<int> mtu_of(const Nic& nic);
+// What an RDMA packet holds at such an MTU.
+int packet_bytes(const Nic& nic, int mtu);
 Reproduction mtu_evidence(const Nic& nic);
 // Sets it on the NIC's interface and those under it.
 Strings mtu_remedy(const CheckContext& context, const Nic& nic, int mtu);

@@ -4,6 +4,7 @@
 
 #include "analysis/diff/difference.h"
 #include "base/statistics.h"
+#include "model/waivers.h"
 
 namespace railcheck::analysis {
 namespace {
@@ -45,7 +46,7 @@ class ReportPair {
 void add_change(std::vector<Change>& changes, const ItemKey& key, std::string before, std::string after,
                 Status status) {
   const auto& [target, subject, what] = key;
-  changes.push_back({target, subject, what, std::move(before), std::move(after), status});
+  changes.push_back({target, subject, what, std::move(before), std::move(after), status, is_fault(status)});
 }
 
 void compare_findings(const ReportPair& pair, std::vector<Change>& changes) {

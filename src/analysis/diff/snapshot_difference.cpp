@@ -184,14 +184,14 @@ class HostComparison {
   bool same_place_ = true;
 };
 
+}  // namespace
+
 std::vector<Target> targets_of_hosts(const std::vector<Host>& hosts) {
   std::vector<Target> targets;
   targets.reserve(hosts.size());
   for (const Host& host : hosts) targets.push_back(host.target);
   return targets;
 }
-
-}  // namespace
 
 std::vector<std::optional<size_t>> pair_targets(const std::vector<Target>& before,
                                                 const std::vector<Target>& after) {

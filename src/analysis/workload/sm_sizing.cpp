@@ -77,6 +77,25 @@ void take_bandwidth(GpuBandwidth& least, const Nic& nic, std::optional<double> g
   if (share > 1.01) least.source += ", and further rails";
 }
 
+// What each GPU will have once the faulty parts are mended: as much as the best of those that they spare.
+GpuBandwidth mended_bandwidth(const Prediction& prediction, const Strings& faulty) {
+  const Topology& topology = *prediction.topology;
+  GpuBandwidth best{.source = "no sound rail shows what the bandwidth should be"};
+  const auto consider = [&](const Nic& nic, std::optional<double> gbps) {
+    GpuBandwidth own;
+    if (!has(faulty, nic.name)) take_bandwidth(own, nic, gbps);
+    if (own.gbs > best.gbs) best = own;
+  };
+  for (const GpuPlan& plan : prediction.deepep.gpus) {
+    if (!plan.gpu->nics.empty() && !has(faulty, plan.gpu->name))
+      consider(topology.nics[plan.gpu->nics.front()], plan.gpu->rdma_gbps);
+  }
+  for (const Nic* rail : topology.rails()) {
+    if (rail->active && prediction.deepep.gpus.empty()) consider(*rail, rail->bandwidth.gbps);
+  }
+  return best;
+}
+
 // EP_NIC_NAME closes the gap only where one rail's reported rate is all that a GPU has.
 std::optional<Setting> sm_remedy(const Prediction& prediction, const SmSizing& sizing) {
   const LibraryPlan& deepep = prediction.deepep;
@@ -105,13 +124,21 @@ std::string sm_fix(const Prediction& prediction, const SmSizing& sizing) {
 GpuBandwidth true_bandwidth(const Prediction& prediction) {
   const Topology& topology = *prediction.topology;
   GpuBandwidth least{.source = "no rail reports a true rate"};
+  // A card that trained below its siblings is to be mended, and must not set the size of the job.
+  const auto lags = [&](const Nic& nic) {
+    return find_where(topology.nics, [&](const Nic& other) {
+             return other.role == NicRole::rail && other.active && nic.pci != nullptr &&
+                    other.pci != nullptr && nic.pci->device.is(other.pci->device.value_or(0)) &&
+                    nic.bandwidth.gbps && other.bandwidth.gbps > nic.bandwidth.gbps;
+           }) != nullptr;
+  };
   for (const GpuPlan& plan : prediction.deepep.gpus) {
-    if (!plan.gpu->nics.empty())
+    if (!plan.gpu->nics.empty() && !lags(topology.nics[plan.gpu->nics.front()]))
       take_bandwidth(least, topology.nics[plan.gpu->nics.front()], plan.gpu->rdma_gbps);
   }
   if (least.gbs) return least;
   for (const Nic* rail : topology.rails()) {
-    if (rail->active) take_bandwidth(least, *rail, rail->bandwidth.gbps);
+    if (rail->active && !lags(*rail)) take_bandwidth(least, *rail, rail->bandwidth.gbps);
   }
   return least;
 }
@@ -158,7 +185,9 @@ SmInputs sm_inputs(const SmFlags& flags, Strings& assumptions) {
 Result<SmSizing> size_sms(const Prediction& prediction, const SmFlags& flags) {
   SmSizing sizing;
   sizing.inputs = sm_inputs(with_target(flags, prediction, sizing.assumptions), sizing.assumptions);
-  sizing.actual = flags.rdma_gbs ? GpuBandwidth{flags.rdma_gbs, "--rdma-gbs"} : true_bandwidth(prediction);
+  sizing.actual = flags.rdma_gbs         ? GpuBandwidth{flags.rdma_gbs, "--rdma-gbs"}
+                  : flags.faulty.empty() ? true_bandwidth(prediction)
+                                         : mended_bandwidth(prediction, flags.faulty);
   sizing.detected = probed_bandwidth(prediction);
 
   const std::optional<double> declared = parse_double(prediction.deepep.settings.value(kDeclaredBandwidth));

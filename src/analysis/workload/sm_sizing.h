@@ -33,6 +33,7 @@ struct SmFlags {
   std::optional<int> sms;
   bool no_hybrid = false;
   bool no_overlap = false;
+  Strings faulty;  // NICs and GPUs that are to be mended, and so must not set the size
 };
 
 struct SmSizing {

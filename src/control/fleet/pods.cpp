@@ -89,17 +89,23 @@ Candidate pod_candidate(JsonView pod, const std::string& wanted) {
   for (const std::string_view list : {"containers", "initContainers", "ephemeralContainers"}) {
     if (container.is_null()) container = element_with_name(spec[list], wanted);
   }
-  Candidate candidate{.target = {.name = pod["metadata"]["name"].text(),
-                                 .kind = TargetKind::pod,
-                                 .node = spec["nodeName"].text(),
-                                 .address = pod["metadata"]["name"].text(),
-                                 .ip = pod["status"]["podIP"].text(),
-                                 .kube_namespace = pod["metadata"]["namespace"].text(),
-                                 .container = container["name"].text(),
-                                 .node_ip = pod["status"]["hostIP"].text(),
-                                 .role = pod["metadata"]["labels"]["llm-d.ai/role"].text(),
-                                 .host_network = spec["hostNetwork"].boolean().value_or(false)},
-                      .writable_folders = empty_dir_mounts(container, pod)};
+  const JsonView labels = pod["metadata"]["labels"];
+  const std::string set = labels["leaderworkerset.sigs.k8s.io/name"].text();
+  Candidate candidate{
+      .target = {.name = pod["metadata"]["name"].text(),
+                 .kind = TargetKind::pod,
+                 .node = spec["nodeName"].text(),
+                 .address = pod["metadata"]["name"].text(),
+                 .ip = pod["status"]["podIP"].text(),
+                 .kube_namespace = pod["metadata"]["namespace"].text(),
+                 .container = container["name"].text(),
+                 .node_ip = pod["status"]["hostIP"].text(),
+                 .role = labels["llm-d.ai/role"].text(),
+                 .model = labels["llm-d.ai/model"].text(),
+                 .job =
+                     set.empty() ? "" : set + "/" + labels["leaderworkerset.sigs.k8s.io/group-index"].text(),
+                 .host_network = spec["hostNetwork"].boolean().value_or(false)},
+      .writable_folders = empty_dir_mounts(container, pod)};
   candidate.unreachable = container.is_null() ? fmt::format("the pod has no container '{}'", wanted)
                                               : why_not_running(pod, candidate.target.container);
   return candidate;

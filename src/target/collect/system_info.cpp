@@ -126,7 +126,9 @@ Fact<bool> is_container(const TargetPath& root) {
     const std::vector<std::string_view> lines = split_lines(text);
     // Every runtime binds one of these files into its containers.
     return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
-      return contains(line, " /etc/hostname ") || contains(line, " /dev/termination-log ");
+      // The fifth field is the mount point. A node has the same names in the fourth, as sources.
+      const std::vector<std::string_view> fields = split_words(line);
+      return fields.size() > 4 && (fields[4] == "/etc/hostname" || fields[4] == "/dev/termination-log");
     });
   });
 }

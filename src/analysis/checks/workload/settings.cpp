@@ -3,6 +3,7 @@
 #include <array>
 
 #include "analysis/checks/areas.h"
+#include "analysis/checks/peer_comparison.h"
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/sm_sizing.h"
@@ -228,9 +229,10 @@ void compare_group(Findings& found, const std::vector<const CheckContext*>& grou
   }
 }
 
-// Prefill and decode form separate jobs, which only NIXL connects. So do machines with other GPUs.
-std::string job_of(const CheckContext& context) {
-  return context.host.target.role + "/" +
+// NIXL connects all the jobs that serve one model. Machines with other GPUs form other jobs.
+std::string peers_for(const Agreement& rule, const CheckContext& context) {
+  if (rule.plan == &Prediction::ucx) return model_served(context.host.target);
+  return job_served(context.host.target) + "\n" +
          (context.topology.gpus.empty() ? "" : context.topology.gpus.front().model);
 }
 
@@ -241,7 +243,7 @@ Findings agreement(const std::vector<CheckContext>& contexts) {
     NameMap<std::vector<const CheckContext*>> groups;
     for (const CheckContext& context : contexts) {
       if (!is_judged(context, context.prediction.*rule.plan)) continue;
-      groups[rule.plan == &Prediction::ucx ? "" : job_of(context)].push_back(&context);
+      groups[peers_for(rule, context)].push_back(&context);
     }
     for (const auto& [job, group] : groups) {
       compared = compared || group.size() > 1;

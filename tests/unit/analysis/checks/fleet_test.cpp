@@ -1,3 +1,6 @@
+#include <random>
+#include <set>
+
 #include "unit/analysis/checks/host_checks.h"
 
 namespace railcheck::test {
@@ -5,6 +8,32 @@ namespace {
 
 void set_all_mtus(Host& host, int mtu) {
   for_all_eight([&](int i) { interface_of(host, rail_interface(i)).mtu = mtu; });
+}
+
+void halve_rates(Host& host) {
+  for_all_eight([&](int i) { set_rate(host, rail_device(i), 200); });
+}
+
+void set_all_pfc(Host& host, uint32_t mask) {
+  for_all_eight([&](int i) { interface_of(host, rail_interface(i)).dcb->pfc_mask = mask; });
+}
+
+void lose_gpus(Host& host, int count) {
+  for (int index = 7; index > 7 - count; --index) {
+    const std::string address = *gpu_of(host, index).pci;
+    std::erase_if(*host.pci, [&](const PciDevice& device) { return device.address == address; });
+    host.nvml->gpus.pop_back();
+    host.nvidia_gpus->pop_back();
+    for (NvmlGpu& gpu : host.nvml->gpus) std::erase(gpu.nvlink_peers, address);
+  }
+}
+
+std::set<std::string> blamed(const Verdicts& verdicts) {
+  std::set<std::string> targets;
+  for (const Finding& finding : verdicts.all()) {
+    if (finding.status == Status::warn || finding.status == Status::fail) targets.insert(finding.target);
+  }
+  return targets;
 }
 
 // The checks that raise an alarm, each of which has to be about the last host.
@@ -26,34 +55,153 @@ Strings odd_one_of_four(const Spoil& spoil, Host (*make)(int) = roce_host) {
   return checks_against_last(hosts);
 }
 
-TEST(Fleet, NamesTheHostWithAnotherMtu) {
-  std::vector<Host> hosts = fleet_of(32);
-  set_all_mtus(hosts.back(), 4200);
-  EXPECT_EQ(checks_against_last(hosts), Strings{"fleet.mtu"});
+struct Loss {
+  const char* check;
+  Status status;
+  void (*spoil)(Host&);
+};
+
+TEST(Fleet, SpoilingAnyNumberOfLikeHostsBlamesExactlyThose) {
+  const std::vector<Loss> losses{{"fleet.rate", Status::fail, halve_rates},
+                                 {"fleet.mtu", Status::warn, [](Host& host) { set_all_mtus(host, 1500); }},
+                                 {"fleet.gpu-count", Status::fail, [](Host& host) { lose_gpus(host, 1); }},
+                                 {"fleet.gpu-count", Status::fail, [](Host& host) { lose_gpus(host, 8); }},
+                                 {"fleet.qos", Status::fail, [](Host& host) { set_all_pfc(host, 0); }}};
+  std::mt19937 random(20270102);
+  for (const Loss& loss : losses) {
+    for (const size_t size : {size_t{2}, 3 + (random() % 3), 6 + (random() % 4)}) {
+      std::vector<Host> hosts = fleet_of(static_cast<int>(size));
+      std::set<std::string> spoiled;
+      while (spoiled.size() + 1 < size) {
+        Host& host = hosts[random() % size];
+        if (!spoiled.insert(host.target.name).second) continue;
+        loss.spoil(host);
+        SCOPED_TRACE(fmt::format("{}: {} of {}", loss.check, spoiled.size(), size));
+        const Verdicts verdicts = judge(hosts, {.stacks = {Stack::nccl}});
+        EXPECT_EQ(blamed(verdicts), spoiled);
+        const bool few_are_sound = (size - spoiled.size()) * 4 < size;
+        EXPECT_EQ(verdicts.status(loss.check), name_of(few_are_sound ? Status::warn : loss.status));
+        // Findings that differ only in their subjects are shown as one.
+        std::set<std::string> entries;
+        for (const Finding& finding : verdicts.of(loss.check))
+          entries.insert(finding.summary.substr(finding.subject.size()));
+        EXPECT_EQ(entries.size(), 1U);
+      }
+    }
+  }
+}
+
+TEST(Fleet, OneFasterHostDoesNotExcuseASlowOne) {
+  std::vector<Host> hosts = fleet_of(6);
+  for (size_t i = 1; i < 5; ++i) halve_rates(hosts[i]);
+  for_all_eight([&](int i) { set_rate(hosts[5], rail_device(i), 100); });
+  for (const Finding& finding : judge(hosts).of("fleet.rate")) {
+    EXPECT_EQ(finding.status, finding.target == "gpu-6" ? Status::fail : Status::warn) << finding.target;
+  }
+  EXPECT_EQ(blamed(judge(hosts, {.rail_gbps = 200})), std::set<std::string>{"gpu-6"});
+}
+
+TEST(Fleet, RaisesASmallMtuAndNeverLowersOne) {
+  std::vector<Host> hosts = fleet_of(6);
+  for (size_t i = 0; i < 4; ++i) set_all_mtus(hosts[i], 1500);
   const Finding finding = judge(hosts).of("fleet.mtu").at(0);
-  EXPECT_EQ(finding.summary, "mlx5_0 has MTU 4200; 31 hosts have MTU 9000");
+  EXPECT_EQ(finding.summary, "mlx5_0 has MTU 1500, where like machines have MTU 9000");
   EXPECT_EQ(finding.remedy, Strings{"ip link set dev rail0 mtu 9000"});
+  // One host does not show that the switches take large frames.
+  set_all_mtus(hosts[4], 1500);
+  EXPECT_EQ(judge(hosts).of("fleet.mtu").at(0).remedy, Strings{});
 }
 
-TEST(Fleet, TwoPeersAreEnoughIfTheirRdmaMtusDiffer) {
+TEST(Fleet, MtusThatGiveTheSamePacketsAreEqual) {
+  for (const int mtu : {4200, 9216})
+    EXPECT_EQ(odd_one_of_four([&](Host& host) { set_all_mtus(host, mtu); }), Strings{});
+}
+
+TEST(Fleet, MendsTheMtuOfAnSshHostThatLooksLikeAContainer) {
   std::vector<Host> hosts = fleet_of(2);
-  set_all_mtus(hosts.back(), 4200);
-  EXPECT_EQ(checks_against_last(hosts), Strings{});
-  set_all_mtus(hosts.back(), 1500);
-  EXPECT_EQ(checks_against_last(hosts), Strings{"fleet.mtu"});
+  hosts[1].target.kind = TargetKind::ssh;
+  hosts[1].box.container = true;
+  set_all_mtus(hosts[1], 1500);
+  const Finding finding = judge(hosts).of("fleet.mtu").at(0);
+  EXPECT_EQ(finding.owner, Owner::node);
+  EXPECT_EQ(finding.remedy, Strings{"ip link set dev rail0 mtu 9000"});
+  hosts[1].target.kind = TargetKind::pod;
+  EXPECT_EQ(judge(hosts).of("fleet.mtu").at(0).remedy, Strings{});
 }
 
-TEST(Fleet, OtherVotesNeedThreeMachinesHoweverManyPods) {
-  const Host usual = roce_host(1);
+TEST(Fleet, AnotherProductMayHaveLess) {
+  for (void (*build)(Host&) :
+       {halve_rates, +[](Host& host) { lose_gpus(host, 4); }, +[](Host& host) { lose_gpus(host, 8); }}) {
+    std::vector<Host> hosts = fleet_of(3);
+    build(hosts.back());
+    hosts.back().box.product = "Another server";
+    for (const char* check : {"fleet.rate", "fleet.gpu-count", "fleet.rail-count"})
+      EXPECT_EQ(judge(hosts).status(check), "pass");
+  }
+}
+
+TEST(Fleet, AHostThatHidesItsProductIsStillCompared) {
+  const auto slow = [](Host& host) {
+    halve_rates(host);
+    host.box.product = denied("no");
+  };
+  EXPECT_EQ(odd_one_of_four(slow), Strings{"fleet.rate"});
+}
+
+TEST(Fleet, ACpuNodeOfTheSameProductHasLostNoGpu) {
+  const auto cpu_node = [](Host& host) {
+    lose_gpus(host, 8);
+    for (int i = 2; i < 8; ++i) remove_device(host, rail_device(i));
+    unset_variable(host, "NCCL_IB_HCA");
+  };
+  EXPECT_EQ(odd_one_of_four(cpu_node), Strings{});
+}
+
+TEST(Fleet, AnEvenSplitIsReportedOnBothSides) {
+  std::vector<Host> hosts = fleet_of(2);
+  hosts[1].box.kernel = "5.15.0";
+  const checks::Findings findings = judge(hosts).of("fleet.drivers");
+  ASSERT_EQ(findings.size(), 2U);
+  EXPECT_EQ(findings[0].summary, "like machines are split between kernel 5.15.0 and kernel 6.8.0-51-generic");
+  EXPECT_EQ(findings[1].summary, findings[0].summary);
+}
+
+TEST(Fleet, AMachineCountsOnceHoweverManyPods) {
   Host odd = roce_host(2);
   odd.box.kernel = "5.15.0-91-generic";
-  std::vector<Host> targets{macvlan_pod(usual, 1), macvlan_pod(usual, 2), odd};
+  std::vector<Host> targets{macvlan_pod(odd, 1), macvlan_pod(odd, 2), macvlan_pod(odd, 3)};
   EXPECT_EQ(judge(targets).status("fleet.drivers"), "none");
+  append(targets, {roce_host(1), roce_host(3)});
+  EXPECT_EQ(blamed(judge(targets)), (std::set<std::string>{"pod-1", "pod-2", "pod-3"}));
+}
 
-  targets = {usual, roce_host(3), macvlan_pod(odd, 1), macvlan_pod(odd, 2), macvlan_pod(odd, 3)};
-  const checks::Findings findings = judge(targets).of("fleet.drivers");
-  ASSERT_EQ(findings.size(), 3U);
-  EXPECT_EQ(findings.front().target, "pod-1");
+TEST(Fleet, TheFewWhosePfcSuitsTheWorkloadAreNotBlamed) {
+  std::vector<Host> hosts = fleet_of(3);
+  for (size_t i = 0; i < 2; ++i) set_all_pfc(hosts[i], 1U << 4U);
+  EXPECT_EQ(blamed(judge(hosts, {.stacks = {Stack::nccl}})), (std::set<std::string>{"gpu-1", "gpu-2"}));
+}
+
+TEST(Fleet, FindsTwoPortsWithOneAddress) {
+  std::vector<Host> hosts = fleet_of(3);
+  set_address(hosts[2], "rail4", interface_of(hosts[0], "rail4").addresses->front());
+  EXPECT_EQ(judge(hosts).status("fleet.address"), "fail");
+  EXPECT_EQ(blamed(judge(hosts)), (std::set<std::string>{"gpu-1", "gpu-3"}));
+
+  std::vector<Host> pods{macvlan_pod(roce_host(), 1), macvlan_pod(roce_host(), 2)};
+  EXPECT_EQ(judge(pods).status("fleet.address"), "pass");
+  set_address(pods[1], "net0", interface_of(pods[0], "net0").addresses->front());
+  EXPECT_EQ(judge(pods).status("fleet.address"), "fail");
+}
+
+TEST(Fleet, OnePortSeenTwiceOrALinkLocalAddressIsNoDuplicate) {
+  std::vector<Host> hosts{roce_host(1), roce_host(1)};
+  hosts[1].target.name = "again";
+  EXPECT_EQ(judge(hosts).status("fleet.address"), "pass");
+  hosts[1].box.boot_id = "after a reboot";
+  EXPECT_EQ(judge(hosts).status("fleet.address"), "pass");
+  hosts = fleet_of(2);
+  for (Host& host : hosts) set_address(host, "rail0", "169.254.0.2/30");
+  EXPECT_EQ(judge(hosts).status("fleet.address"), "pass");
 }
 
 TEST(Fleet, MatchesRailsByPositionAndNotByName) {
@@ -78,11 +226,10 @@ TEST(Fleet, MachinesOfAnotherKindAreNotCompared) {
 }
 
 TEST(Fleet, FindsAHostWhoseRailsAreAllSlow) {
-  const auto slow = [](Host& host) { for_all_eight([&](int i) { set_rate(host, rail_device(i), 200); }); };
-  EXPECT_EQ(odd_one_of_four(slow), Strings{"fleet.rate"});
+  EXPECT_EQ(odd_one_of_four(halve_rates), Strings{"fleet.rate"});
   EXPECT_EQ(odd_one_of_four([](Host& host) { set_rate(host, "mlx5_1", 200); }), Strings{"port.rate"});
   const auto older_cards = [&](Host& host) {
-    slow(host);
+    halve_rates(host);
     for_all_eight([&](int i) { pci_of(host, rail_device(i)).device = 0x101bU; });
   };
   EXPECT_EQ(odd_one_of_four(older_cards), Strings{});
@@ -107,10 +254,7 @@ TEST(Fleet, FindsOtherFirmwareAndDrivers) {
 }
 
 TEST(Fleet, FindsTheHostThatLostItsPfc) {
-  const auto lossy = [](Host& host) {
-    for_all_eight([&](int i) { interface_of(host, rail_interface(i)).dcb->pfc_mask = 0; });
-  };
-  EXPECT_EQ(odd_one_of_four(lossy), Strings{"fleet.qos"});
+  EXPECT_EQ(odd_one_of_four([](Host& host) { set_all_pfc(host, 0); }), Strings{"fleet.qos"});
 }
 
 TEST(Fleet, FindsAPortInAnotherPartition) {
@@ -124,19 +268,22 @@ TEST(Fleet, FindsWhatHasDroppedOffTheBus) {
     set_variable(host, "NCCL_IB_HCA", "^=mlx5_8,mlx5_9");
   };
   EXPECT_TRUE(has(odd_one_of_four(no_nic), "fleet.rail-count"));
-  const auto no_gpu = [](Host& host) {
-    const std::string address = *gpu_of(host, 7).pci;
-    std::erase_if(*host.pci, [&](const PciDevice& device) { return device.address == address; });
-    host.nvml->gpus.pop_back();
-    host.nvidia_gpus->pop_back();
-  };
-  EXPECT_EQ(odd_one_of_four(no_gpu), Strings{"fleet.gpu-count"});
+  EXPECT_EQ(odd_one_of_four([](Host& host) { lose_gpus(host, 1); }), Strings{"fleet.gpu-count"});
 }
 
 TEST(Fleet, PodsOfDifferentSizesAreNoOutliers) {
   const std::vector<Host> pods{macvlan_pod(roce_host(1), 1), macvlan_pod(roce_host(2), 2),
                                macvlan_pod(roce_host(3), 3), macvlan_pod(roce_host(4), 4, {0, 1})};
   EXPECT_EQ(checks_against_last(pods), Strings{});
+}
+
+TEST(Fleet, RailsAreCountedOnlyAmongThePodsOfOneJob) {
+  std::vector<Host> pods{macvlan_pod(roce_host(1), 1), macvlan_pod(roce_host(2), 2, {0, 1, 2, 3})};
+  pods[1].nvml = roce_host(2).nvml;
+  pods[1].nvidia_gpus = pods[0].nvidia_gpus;
+  EXPECT_EQ(judge(pods).one("fleet.rail-count", Status::fail).target, "pod-2");
+  pods[1].target.role = "prefill";
+  EXPECT_EQ(judge(pods).status("fleet.rail-count"), "none");
 }
 
 TEST(Fleet, SaysWhenTargetsAreInDifferentNvlinkDomains) {

@@ -185,6 +185,19 @@ TEST(PortMtu, OneRailThatDiffersIsFoundOnce) {
   EXPECT_EQ(judge(hosts).one("port.mtu", Status::warn).remedy, Strings{"ip link set dev rail5 mtu 9000"});
 }
 
+TEST(PortMtu, TheSmallerIsBlamedEvenOnMostRails) {
+  std::vector<Host> hosts = fleet_of(2);
+  interface_of(hosts[0], "rail7").mtu = 9216;
+  EXPECT_EQ(judge(hosts).alarms(), Strings{});
+  EXPECT_EQ(judge(hosts, {.mtu = 9000}).alarms(), Strings{});
+  for (int i = 0; i < 7; ++i) interface_of(hosts[0], rail_interface(i)).mtu = 1500;
+  interface_of(hosts[0], "rail7").mtu = 9000;
+  EXPECT_EQ(judge(hosts[0]).alarms().size(), 7U);
+  // One rail does not show that the switches take large frames, but a peer does.
+  EXPECT_EQ(judge(hosts[0]).of("port.mtu").at(0).remedy, Strings{});
+  EXPECT_EQ(judge(hosts).of("port.mtu").at(0).remedy, Strings{"ip link set dev rail0 mtu 9000"});
+}
+
 TEST(PortMtu, ASmallOneEverywhereIsInformationUnlessThePolicyDiffers) {
   Host host = roce_host();
   for_all_eight([&](int i) { interface_of(host, rail_interface(i)).mtu = 1500; });
@@ -312,6 +325,10 @@ TEST(VfCount, ARailWithoutItsVfsGetsThem) {
   EXPECT_TRUE(mends_with(judge(host).one("sriov.vf-count", Status::warn), "echo 4 >"));
   pci_of(host, "mlx5_3").sriov_numvfs = 2;
   EXPECT_EQ(judge(host).one("sriov.vf-count", Status::warn).remedy, Strings{});
+  for (int i = 0; i < 5; ++i) pci_of(host, rail_device(i)).sriov_numvfs = 0;
+  EXPECT_EQ(judge(host).alarms().size(), 5U);
+  for (int i = 5; i < 7; ++i) pci_of(host, rail_device(i)).sriov_numvfs = 0;
+  EXPECT_EQ(judge(host).alarms(), Strings{});
 }
 
 }  // namespace

@@ -12,8 +12,38 @@ Host lossy_host(int number = 1) {
 
 Policy reference_profile() { return {.profile = Profile::roce_reference}; }
 
+Host unmarked(Host host) {
+  unset_variable(host, "NCCL_IB_TC");
+  return host;
+}
+
+TEST(Pfc, TheLosslessClassWithoutPfcWarnsUnlessThatIsMeant) {
+  const Policy across{.stacks = {Stack::nccl}};
+  Host host = lossy_host();
+  for (const char* tos : {"96", "106"}) {
+    set_variable(host, "NCCL_IB_TC", tos);
+    EXPECT_EQ(judge(host, across).alarms(), Strings{"warn qos.lossless-class NCCL"});
+  }
+  EXPECT_EQ(judge(host, {.stacks = {Stack::nccl}, .lossless = false}).alarms(), Strings{});
+  EXPECT_EQ(judge(macvlan_pod(host), across).status("qos.lossless-class"), "none");
+  set_variable(host, "NCCL_IB_TC", "52");
+  EXPECT_EQ(judge(host, across).status("qos.lossless-class"), "none");
+}
+
+TEST(Pfc, TheRailsWithoutItAreBlamedEvenIfTheyAreMost) {
+  for (const uint32_t wrong : {0U, 1U << 4U}) {
+    Host host = roce_host();
+    for (int i = 0; i < 5; ++i) interface_of(host, rail_interface(i)).dcb->pfc_mask = wrong;
+    const checks::Findings findings = judge(host, {.stacks = {Stack::nccl}}).of("qos.pfc");
+    ASSERT_EQ(findings.size(), 5U);
+    EXPECT_EQ(findings[0].subject, "mlx5_0");
+    EXPECT_EQ(findings[0].status, Status::fail);
+    EXPECT_TRUE(mends_with(findings[0], "--pfc 0,0,0,1,0,0,0,0"));
+  }
+}
+
 TEST(Pfc, LossyRoceIsAllowedUnlessThePolicySaysOtherwise) {
-  EXPECT_EQ(judge(lossy_host()).alarms(), Strings{});
+  EXPECT_EQ(judge(unmarked(lossy_host())).alarms(), Strings{});
   EXPECT_EQ(judge(lossy_host(), {.lossless = false}).status("qos.pfc"), "skip");
   EXPECT_EQ(judge(lossy_host(), {.lossless = true}).status("qos.pfc"), "fail");
   EXPECT_TRUE(
@@ -21,7 +51,7 @@ TEST(Pfc, LossyRoceIsAllowedUnlessThePolicySaysOtherwise) {
 }
 
 TEST(Pfc, LossyRoceThatLosesConnectionsWarns) {
-  Host host = lossy_host();
+  Host host = unmarked(lossy_host());
   (*counters_of(host, "mlx5_1").hardware)["packet_seq_err"] = 250000;
   EXPECT_EQ(judge(host).alarms(), Strings{});
   (*counters_of(host, "mlx5_1").hardware)["req_transport_retries_exceeded"] = 40;

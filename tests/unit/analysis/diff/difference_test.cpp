@@ -43,6 +43,38 @@ TEST(SnapshotDifference, ARenamedPodPairsByItsNode) {
   EXPECT_EQ(partners, (std::vector<std::optional<size_t>>{1, 0, std::nullopt}));
 }
 
+Strings regressions_after(void (*change)(Host&)) {
+  Host after = test::roce_host();
+  change(after);
+  Strings kinds;
+  for (const Change& found : regressions({test::roce_host()}, {after})) {
+    if (found.worse) add_unique(kinds, found.what);
+  }
+  return kinds;
+}
+
+TEST(Regressions, NameWhatGotWorse) {
+  EXPECT_EQ(regressions_after([](Host& host) { test::take_down(host, "mlx5_3"); }), Strings{"port.state"});
+  EXPECT_TRUE(has(regressions_after([](Host& host) { test::remove_device(host, "mlx5_3"); }), "rails"));
+  EXPECT_TRUE(has(regressions_after([](Host& host) { host.unreachable = "timed out"; }), "inspected"));
+  const auto all_slow = [](Host& host) {
+    for (int i = 0; i < 8; ++i) test::set_rate(host, fmt::format("mlx5_{}", i), 200);
+  };
+  EXPECT_EQ(regressions_after(all_slow), Strings{"link rate in Gb/s"});
+  const auto lossy = [](Host& host) {
+    for (int i = 0; i < 8; ++i) test::interface_of(host, fmt::format("rail{}", i)).dcb->pfc_mask = 0;
+  };
+  EXPECT_TRUE(has(regressions_after(lossy), "PFC"));
+}
+
+TEST(Regressions, LeaveOutUpgradesRepairsAndOldFaults) {
+  EXPECT_EQ(regressions_after([](Host& host) { host.box.kernel = "7.0"; }), Strings{});
+  Host broken = test::roce_host();
+  test::take_down(broken, "mlx5_3");
+  EXPECT_TRUE(regressions({broken}, {test::roce_host()}).empty());
+  EXPECT_TRUE(regressions({broken}, {broken}).empty());
+}
+
 TEST(ReportDifference, GivesNewFaultsMendedOnesAndSlowerPorts) {
   const auto flow = [](double gbps) {
     return Measurement{.test = "bw", .from = {"a", "x"}, .to = {"b", "y"}, .gbps = gbps};

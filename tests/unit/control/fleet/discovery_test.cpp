@@ -11,7 +11,8 @@ namespace {
 
 Candidate pod_with(std::string_view containers, std::string_view status, const std::string& wanted = "") {
   const std::string json = fmt::format(
-      R"({{"kind": "List", "items": [{{"metadata": {{"name": "decode-3", "namespace": "llm", "labels": {{"llm-d.ai/role": "decode"}}}},
+      R"({{"kind": "List", "items": [{{"metadata": {{"name": "decode-3", "namespace": "llm", "labels": {{"llm-d.ai/role": "decode",
+          "llm-d.ai/model": "r1", "leaderworkerset.sigs.k8s.io/name": "wide", "leaderworkerset.sigs.k8s.io/group-index": "2"}}}},
           "spec": {{"nodeName": "gpu-17", "containers": [{}], "volumes": [{{"name": "a", "emptyDir": {{}}}}, {{"name": "b"}}]}},
           "status": {}}}]}})",
       containers, status);
@@ -29,6 +30,8 @@ TEST(Pods, TheContainerWithGpusIsTheServingOne) {
   EXPECT_EQ(pod.target.container, "b");
   EXPECT_EQ(pod.target.node, "gpu-17");
   EXPECT_EQ(pod.target.role, "decode");
+  EXPECT_EQ(pod.target.model, "r1");
+  EXPECT_EQ(pod.target.job, "wide/2");
   EXPECT_EQ(pod.writable_folders, Strings{"/scratch"});
   EXPECT_EQ(pod.unreachable, std::nullopt);
 }

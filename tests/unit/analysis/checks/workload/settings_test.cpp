@@ -121,6 +121,17 @@ TEST(SettingAgreement, GoesByDscpsAndNotByBytes) {
   EXPECT_EQ(workload_alarms(pods), "warn settings.agreement");
 }
 
+TEST(SettingAgreement, HoldsOnlyWithinOneJob) {
+  for (std::string Target::* const label :
+       {&Target::kube_namespace, &Target::model, &Target::role, &Target::job}) {
+    std::vector<Host> pods{macvlan_pod(roce_host(1), 1), macvlan_pod(roce_host(2), 2)};
+    set_variable(pods[1], "NCCL_IB_QPS_PER_CONNECTION", "4");
+    EXPECT_EQ(workload_alarms(pods), "warn settings.agreement");
+    pods[1].target.*label = "other";
+    EXPECT_EQ(workload_alarms(pods), "");
+  }
+}
+
 TEST(SettingAgreement, NamesTheOddRank) {
   std::vector<Host> fleet = fleet_of(3);
   EXPECT_EQ(workload_alarms(fleet), "");
