@@ -85,17 +85,6 @@ void wrap_commands(Report& report, const Session& session) {
       finding.reproduce = session.remote_command(**target, finding.reproduce);
     }
   }
-  for (Measurement& measurement : report.measurements) {
-    if (!measurement.command) continue;
-    Strings lines;
-    for (const std::string_view line : split_lines(*measurement.command)) {
-      const size_t colon = line.find(": ");
-      const auto* target = colon == std::string_view::npos ? nullptr : lookup(targets, line.substr(0, colon));
-      lines.push_back(target != nullptr ? session.remote_command(**target, line.substr(colon + 2))
-                                        : std::string(line));
-    }
-    measurement.command = join(lines, " &\n");  // a server, and then its client
-  }
 }
 
 std::string render_report(const Report& report, const Destination& destination, const Options& options) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/finding.h"
+#include "model/traffic.h"
 
 namespace railcheck {
 
@@ -17,9 +18,27 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
+// Written as "rdma.write-bw", "tcp.lat" or "nccl.all-reduce".
+struct TestName {
+  std::string tool;
+  std::string operation;  // a verb or a collective; may be empty
+  std::optional<Metric> metric;
+
+  static TestName parse(std::string_view text);
+  std::string text() const;
+  auto operator<=>(const TestName&) const = default;
+};
+
+// Why a measurement was made, if it is not one of the main matrix.
+//   reference        a healthy path, beside a retest
+//   sweep            a row of a tool's table that is not the one judged
+//   both_directions  the sum of the two
+RAILCHECK_ENUM(Purpose, retest, reference, cross_rail, all_rails, sweep, both_directions);
+std::string purpose_text(Purpose purpose);  // with dashes
+
 // Data flows from `from` to `to`, whichever end asked for it.
 struct Measurement {
-  std::string test;  // "rdma.write-bw", "perftest.read-lat", "nccl.all-reduce"
+  TestName test;
   uint64_t bytes = 0;
   Endpoint from;
   Endpoint to;
@@ -32,11 +51,11 @@ struct Measurement {
   std::optional<double> busbw_gbs;
   std::optional<double> expected_busbw_gbs;
   std::optional<std::string> basis;
-  std::optional<std::string> error;    // why there is no figure
-  std::optional<std::string> purpose;  // such as cross-rail, retest or all-rails; empty for the main matrix
-  std::optional<std::string> memory;   // host or gpu
+  std::optional<std::string> error;  // why there is no figure
+  std::optional<Purpose> purpose;
+  std::optional<std::string> memory;  // host or gpu
   std::optional<std::string> transport;
-  std::optional<std::string> command;  // of a standard tool
+  std::optional<std::string> command;  // of a standard tool, as it is typed on the controller
   RAILCHECK_FIELDS(test, bytes, from, to, status, gbps, expected_gbps, usec, p99_usec, expected_usec,
                    busbw_gbs, expected_busbw_gbs, basis, error, purpose, memory, transport, command)
 };

@@ -7,6 +7,26 @@
 #include "model/record_strings.h"
 
 namespace railcheck {
+
+template <>
+struct Codec<TestName> {
+  static void write(JsonWriter& out, const TestName& name) { out.string(name.text()); }
+  static bool read(JsonView in, TestName& name, Decoder& decoder) {
+    name = TestName::parse(in.string().value_or(""));
+    return in.string() || decoder.expected("a string");
+  }
+};
+
+template <>
+struct Codec<Purpose> {
+  static void write(JsonWriter& out, Purpose purpose) { out.string(purpose_text(purpose)); }
+  static bool read(JsonView in, Purpose& purpose, Decoder& decoder) {
+    const std::optional<Purpose> named = enum_named<Purpose>(replace_all(in.string().value_or(""), "-", "_"));
+    purpose = named.value_or(purpose);
+    return named || decoder.expected("a purpose, such as retest");
+  }
+};
+
 namespace {
 
 size_t count_status(const Report& report, Status status) {

@@ -13,7 +13,7 @@ std::string Figure::text(double number) const {
 
 Figure main_figure(const Measurement& measurement) {
   if (measurement.busbw_gbs) return {"GB/s", false, measurement.busbw_gbs, measurement.expected_busbw_gbs};
-  if (!measurement.gbps && (measurement.usec || measurement.test.ends_with("-lat"))) {
+  if (!measurement.gbps && (measurement.usec || measurement.test.metric == Metric::latency)) {
     return {"µs", true, measurement.usec, measurement.expected_usec};
   }
   return {"Gb/s", false, measurement.gbps, measurement.expected_gbps};

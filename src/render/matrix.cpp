@@ -78,14 +78,13 @@ class Grid {
     const std::vector<double> expected = sorted_values(cells_, &Figure::expected);
     const size_t bad = count_bad(cells_);
     const auto with_unit = [&](double value) { return fmt::format("{} {}", number(value), unit()); };
-    return {
-        first_->test + (first_->purpose && first_->purpose != "retest" ? " (" + *first_->purpose + ")" : ""),
-        first_->bytes > 0 ? format_bytes(first_->bytes) : "-",
-        bad > 0 ? fmt::format("{} ({} bad)", cells_.size(), bad) : std::to_string(cells_.size()),
-        figures.empty() ? "-" : with_unit(figures.front()),
-        figures.empty() ? "-" : with_unit(median(figures)),
-        figures.empty() ? "-" : with_unit(figures.back()),
-        expected.empty() ? "-" : with_unit(median(expected))};
+    return {first_->test.text() + (first_->purpose == Purpose::both_directions ? " (both-directions)" : ""),
+            first_->bytes > 0 ? format_bytes(first_->bytes) : "-",
+            bad > 0 ? fmt::format("{} ({} bad)", cells_.size(), bad) : std::to_string(cells_.size()),
+            figures.empty() ? "-" : with_unit(figures.front()),
+            figures.empty() ? "-" : with_unit(median(figures)),
+            figures.empty() ? "-" : with_unit(figures.back()),
+            expected.empty() ? "-" : with_unit(median(expected))};
   }
 
  private:
@@ -96,8 +95,8 @@ class Grid {
 };
 
 // A slow link makes the engine shorten its messages, so sizes are told apart only where one path has several.
-std::set<std::string_view> tests_with_sweeps(const Report& report) {
-  std::set<std::string_view> sweeps;
+std::set<TestName> tests_with_sweeps(const Report& report) {
+  std::set<TestName> sweeps;
   const Measurement* before = nullptr;
   for (const Measurement& measurement : report.measurements) {
     const bool same_path =
@@ -111,17 +110,16 @@ std::set<std::string_view> tests_with_sweeps(const Report& report) {
 }
 
 std::vector<Grid> grids_of(const Report& report) {
-  const std::set<std::string_view> sweeps = tests_with_sweeps(report);
+  const std::set<TestName> sweeps = tests_with_sweeps(report);
   std::vector<Grid> grids;
-  std::map<std::tuple<std::string_view, uint64_t, std::string>, size_t> places;
+  std::map<std::tuple<TestName, uint64_t, bool>, size_t> places;
   for (const Measurement& measurement : report.measurements) {
-    std::string purpose = measurement.purpose.value_or("");
-    if (purpose == "retest") purpose.clear();
-    if (has(Strings{"reference", "cross-rail", "all-rails", "sweep"}, purpose) ||
-        measurement.test.ends_with(".reach"))
+    const bool both = measurement.purpose == Purpose::both_directions;
+    if ((measurement.purpose.value_or(Purpose::retest) != Purpose::retest && !both) ||
+        measurement.test.metric == Metric::reach)
       continue;
     const uint64_t bytes = sweeps.contains(measurement.test) ? measurement.bytes : 0;
-    const auto [entry, is_new] = places.try_emplace({measurement.test, bytes, purpose}, grids.size());
+    const auto [entry, is_new] = places.try_emplace({measurement.test, bytes, both}, grids.size());
     if (is_new) grids.emplace_back(measurement);
     grids[entry->second].add(measurement);
   }
@@ -202,7 +200,7 @@ std::string render_matrix(const Grid& grid, bool verbose) {
   }
   if (text.empty()) return "";
   return "\n" +
-         render_paragraph(fmt::format("{} in {}{}{}", grid.first().test, grid.unit(),
+         render_paragraph(fmt::format("{} in {}{}{}", grid.first().test.text(), grid.unit(),
                                       all_grids ? ", from row to column" : "",
                                       bad_rails.empty() ? "" : " (! falls short, X failed)"),
                           0) +
@@ -221,12 +219,11 @@ std::string render_measurements(const Report& report, bool verbose) {
   const std::vector<Grid> grids = grids_of(report);
   if (grids.empty()) return "";
   std::vector<Strings> rows{{"Test", "Size", "Paths", "Least", "Median", "Most", "Expected"}};
-  // For each test one sheet is drawn: that with the most bad paths, or else the largest messages' bandwidth.
+  // For each test one grid is drawn: that with the most bad paths, or else the largest messages' bandwidth.
   NameMap<const Grid*> drawn;
-  const auto family = [](const Grid& grid) { return std::string(split(grid.first().test, '.').front()); };
   for (const Grid& grid : grids) {
     rows.push_back(grid.summary_row());
-    const Grid*& chosen = drawn[family(grid)];
+    const Grid*& chosen = drawn[grid.first().test.tool];
     const auto rank = [](const Grid& one) {
       return std::pair(count_bad(one.cells()), one.first().gbps.has_value());
     };
@@ -234,7 +231,7 @@ std::string render_measurements(const Report& report, bool verbose) {
   }
   std::string text = render_table(rows);
   for (const Grid& grid : grids) {
-    if (verbose || drawn[family(grid)] == &grid) text += render_matrix(grid, verbose);
+    if (verbose || drawn[grid.first().test.tool] == &grid) text += render_matrix(grid, verbose);
   }
   return text;
 }

@@ -81,10 +81,10 @@ std::vector<Gauge> measurement_gauges(const Report& report) {
   Gauge expected{"expected_bandwidth_bytes_per_second", "The bandwidth that it was judged against."};
   Gauge latency{"latency_seconds", "Median latency."};
   for (const Measurement& m : report.measurements) {
-    const std::string labels = label("test", m.test) + label("from_target", m.from.target) +
+    const std::string labels = label("test", m.test.text()) + label("from_target", m.from.target) +
                                label("from_device", m.from.device) + label("to_target", m.to.target) +
                                label("to_device", m.to.device) + label("bytes", std::to_string(m.bytes)) +
-                               (m.purpose ? label("purpose", *m.purpose) : "");
+                               (m.purpose ? label("purpose", purpose_text(*m.purpose)) : "");
     const auto set = [&](Gauge& gauge, std::optional<double> value, double scale) {
       if (value) gauge.series[labels] = *value * scale;
     };

@@ -21,16 +21,18 @@ def lint(tree, file, text, table=TABLE):
 
 
 def test_a_layer_includes_itself_and_all_below(tree):
-    text = '#include <sys/stat.h>\n#include "analysis/checks/a.h"\n#include "model/host.h"\n#include "base/text.h"\n'
+    text = '#include <sys/stat.h>\n#include "analysis/checks/a.h"\n#include "base/text.h"\n'
     assert lint(tree, "analysis/checks/pcie/a.cpp", text).expect(0).stdout == ""
 
 
 @pytest.mark.parametrize("file, include, message", [
     ("base/a.h", '"model/host.h"', "a.h:2: base may not include model/host.h"),
-    ("analysis/checks/pcie/a.cpp", '"target/collect/pci.h"', "a.cpp:2: analysis/checks may not include target/collect/pci.h"),
+    ("analysis/checks/pcie/a.cpp", '"target/collect/pci.h"',
+     "a.cpp:2: analysis/checks may not include target/collect/pci.h"),
     ("analysis/checks/a.cpp", "<target/collect/pci.h>", "analysis/checks may not include target/collect/pci.h"),
     ("analysis/checks/a.cpp", '"model/../target/collect/pci.h"', "by its path from src/"),
-    ("target/collect/a.cpp", '"target/agent/agent.h"', "target/collect may not include target/agent/agent.h"),
+    ("target/collect/a.cpp", '"target/agent/agent.h"',
+     "target/collect may not include target/agent/agent.h"),
     ("target/a.cpp", "<string>", "target/ is not a layer"),
     ("extra/a.cpp", "<string>", "extra/ is not a layer"),
 ])

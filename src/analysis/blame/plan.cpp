@@ -4,11 +4,8 @@
 #include <set>
 #include <tuple>
 
-namespace railcheck::fabric {
+namespace railcheck::analysis {
 namespace {
-
-using analysis::kNone;
-using analysis::Port;
 
 using Pool = std::vector<size_t>;  // ports that may meet, neighbours in the fabric side by side
 
@@ -332,4 +329,4 @@ Paths paths_between(const Layout& layout, const PortMask& usable, size_t from_no
   return match_rails(layout, owned[from_node], owned[to_node]);
 }
 
-}  // namespace railcheck::fabric
+}  // namespace railcheck::analysis

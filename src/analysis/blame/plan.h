@@ -6,10 +6,7 @@
 
 #include "analysis/grading/layout.h"
 
-namespace railcheck::fabric {
-
-using analysis::Layout;
-using analysis::Path;
+namespace railcheck::analysis {
 
 using Paths = std::vector<Path>;
 using Round = Paths;
@@ -46,4 +43,4 @@ enum class Exclusive { port, node, node_pair };
 std::vector<Round> schedule(const Layout& layout, const Paths& paths, size_t most_targets,
                             Exclusive exclusive);
 
-}  // namespace railcheck::fabric
+}  // namespace railcheck::analysis

@@ -257,8 +257,8 @@ void RetestPlanner::plan_references(const Health& health, Retests& retests) cons
   for (const auto& [suspect, series] : retests.suspects) {
     const auto known = index_.find(suspect);
     if (known == index_.end() || !decisive_sample(known->second).grade.by_peers) continue;
-    const auto serves = [&, suspect = suspect](Path path) {
-      return judge_.alike(suspect, path) && path.from != suspect.from && path.to != suspect.to &&
+    const auto serves = [&, bad = suspect](Path path) {
+      return judge_.alike(bad, path) && path.from != bad.from && path.to != bad.to &&
              !retests.suspects.contains(path);
     };
     std::optional<Path> best;

@@ -3,7 +3,7 @@
 
 #include "analysis/blame/plan.h"
 
-namespace railcheck::fabric {
+namespace railcheck::analysis {
 namespace {
 
 // What each port or node does in each round; 0 for nothing.
@@ -30,10 +30,10 @@ std::vector<Round> pack(const Layout& layout, const Paths& paths, Exclusive excl
   Timetable ports;
   Timetable nodes;
   for (const Path path : paths) {
-    const analysis::Port& from = layout.ports[path.from];
-    const analysis::Port& to = layout.ports[path.to];
+    const Port& from = layout.ports[path.from];
+    const Port& to = layout.ports[path.to];
     const size_t pairing = 1 + from.node * layout.nodes.size() + to.node;
-    const auto has_room = [&](const analysis::Port& end, size_t round) {
+    const auto has_room = [&](const Port& end, size_t round) {
       if (ports.at(end.physical, round) != 0) return false;
       if (exclusive == Exclusive::port) return true;
       const size_t duty = nodes.at(end.node, round);
@@ -43,7 +43,7 @@ std::vector<Round> pack(const Layout& layout, const Paths& paths, Exclusive excl
     while (!has_room(from, round) || !has_room(to, round)) ++round;
     if (round == rounds.size()) rounds.emplace_back();
     rounds[round].push_back(path);
-    for (const analysis::Port* end : {&from, &to}) {
+    for (const Port* end : {&from, &to}) {
       ports.book(end->physical, round, pairing);
       if (exclusive != Exclusive::port) nodes.book(end->node, round, pairing);
     }
@@ -111,4 +111,4 @@ std::vector<Round> schedule(const Layout& layout, const Paths& paths, size_t mos
   return rounds;
 }
 
-}  // namespace railcheck::fabric
+}  // namespace railcheck::analysis

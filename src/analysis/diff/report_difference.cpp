@@ -94,9 +94,11 @@ void compare_figures(const ReportPair& pair, std::optional<double> Measurement::
     for (const Measurement& m : pair.report(side).measurements) {
       const std::optional<double> value = m.*figure;
       if (m.purpose || !value) continue;
-      ports[{pair.name(side, m.from.target), m.from.device, m.test + " out"}].at(side)[m.bytes].push_back(
+      ports[{pair.name(side, m.from.target), m.from.device, m.test.text() + " out"}]
+          .at(side)[m.bytes]
+          .push_back(*value);
+      ports[{pair.name(side, m.to.target), m.to.device, m.test.text() + " in"}].at(side)[m.bytes].push_back(
           *value);
-      ports[{pair.name(side, m.to.target), m.to.device, m.test + " in"}].at(side)[m.bytes].push_back(*value);
     }
   }
   const bool latency = figure == &Measurement::usec;

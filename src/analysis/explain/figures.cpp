@@ -5,25 +5,14 @@
 #include "analysis/topology/pcie.h"
 #include "base/ip.h"
 #include "base/text.h"
+#include "hardware/gpus.h"
+#include "hardware/wire.h"
 
 namespace railcheck::analysis {
 namespace {
 
-// Smaller collectives are bound by latency.
-constexpr uint64_t kLinkBoundCollectiveBytes = 256 * kMiB;
-constexpr uint64_t kLatencyBoundBytes = 4 * kKiB;
-constexpr double kPacketOverheadBytes = 82;
 constexpr std::array kLinkRates{10.0, 25.0, 40.0, 50.0, 56.0, 100.0, 200.0, 400.0, 800.0};
 constexpr std::string_view kGiveRate = "add --expect-gbps with the link's rate, or name the targets";
-
-// All-reduce bus bandwidth of eight GPUs on one baseboard, as cloud providers' health checks demand it. For
-// Hopper it is the ring's figure, which does not need NVLink SHARP.
-struct Baseboard {
-  std::string_view gpu;
-  double busbw_gbs;
-};
-constexpr auto kBaseboards = std::to_array<Baseboard>(
-    {{"A100-SXM", 228}, {"H100 80GB HBM3", 370}, {"H200", 370}, {"B200", 600}, {"MI300X", 314}});
 
 Finding nothing_arrived(Finding finding) {
   finding.status = Status::fail;
@@ -80,23 +69,25 @@ Finding FigureJudge::about(const std::string& program, std::string summary) cons
           .summary = std::move(summary)};
 }
 
-std::optional<FigureJudge::Rate> FigureJudge::link_rate(const std::string& device) const {
-  if (policy_.expect_gbps) return Rate{*policy_.expect_gbps, "the rate that you expect"};
-  if (policy_.rail_gbps) return Rate{*policy_.rail_gbps, "the policy's rail rate"};
-  std::vector<double> rates;
+Ceiling FigureJudge::link_ceiling(const parsers::PerftestRun& run) const {
+  Ceiling bare{.link_gbps = policy_.rail_gbps,
+               .header_bytes = run.link_type == "IB" ? kInfinibandHeaderBytes : kRoceHeaderBytes,
+               .mtu = 4096};
+  if (bare.link_gbps) return bare;
+  std::vector<Ceiling> ceilings;
   for (const Topology* topology : background_.targets) {
     for (const Nic& nic : topology->nics) {
-      const bool meant = device.empty() ? nic.role == NicRole::rail : nic.device->name == device;
-      if (meant && nic.bandwidth.gbps) add_unique(rates, *nic.bandwidth.gbps);
+      const bool meant = run.device.empty() ? nic.role == NicRole::rail : nic.device->name == run.device;
+      if (meant && nic.bandwidth.link_gbps)
+        add_unique(ceilings, ceiling_of(*topology, nic, nullptr, nic.gid));
     }
   }
-  if (rates.size() == 1) return Rate{rates.front(), "the link and PCIe rate on the targets"};
-  if (!rates.empty() || capture_.inventories.size() != 1) return std::nullopt;
+  if (ceilings.size() == 1) return ceilings.front();
+  if (!ceilings.empty() || capture_.inventories.size() != 1) return bare;
   for (const parsers::PortStatus& port : capture_.inventories.front().ports) {
-    if (port.device == device && port.state == "active" && port.rate_gbps)
-      return Rate{*port.rate_gbps, "its rate in this text"};
+    if (port.device == run.device && port.state == "active") bare.link_gbps = port.rate_gbps;
   }
-  return std::nullopt;
+  return bare;
 }
 
 Finding FigureJudge::too_small(const std::string& program, const Measurement& measurement,
@@ -111,31 +102,31 @@ Finding FigureJudge::too_small(const std::string& program, const Measurement& me
 }
 
 Finding FigureJudge::judge_link(const std::string& program, Measurement& measurement,
-                                const std::string& device, std::optional<int> mtu, int directions) const {
-  if (measurement.bytes < kLinkBoundBytes && program != "nixlbench")
+                                const parsers::PerftestRun& run) const {
+  if (measurement.bytes < kLineRateBytes && program != "nixlbench")
     return too_small(program, measurement, "64 KiB (-s 65536)");
+  const int directions = run.bidirectional ? 2 : 1;
   const double gbps = *measurement.gbps / directions;
-  const double payload = std::max(256, mtu.value_or(4096));
-  // With both directions loaded, acknowledgements compete with the data.
-  const double efficiency = payload / (payload + kPacketOverheadBytes) * (directions == 2 ? 0.9 : 1);
   Finding finding = about(program, fmt::format("{} reaches {}", program, format_gbps(*measurement.gbps)));
   if (directions == 2)
     finding.summary += fmt::format(" in both directions together, {} each way", format_gbps(gbps));
   finding.observed = fmt::format("{:.2f} Gb/s", *measurement.gbps);
   if (gbps == 0) return nothing_arrived(std::move(finding));
-  const std::optional<Rate> rate = link_rate(device);
+  const Ceiling ceiling = link_ceiling(run);
+  const std::optional<ExpectedRate> rate = expected_rate(ceiling, run);
   if (!rate) {
-    guess_link(finding, gbps, efficiency);
+    guess_link(finding, gbps, ceiling, run);
     return finding;
   }
-  measurement.expected_gbps = rate->gbps * directions * (policy_.expect_gbps ? 1 : efficiency);
-  const double share = *measurement.gbps / *measurement.expected_gbps;
-  finding.status = share >= policy_.pass_ratio ? Status::pass : Status::fail;
+  measurement.expected_gbps = rate->gbps * directions;
+  const double share = gbps / rate->gbps;
+  finding.status = grade_rate(gbps, *rate, policy_);
   finding.expected = format_gbps(*measurement.expected_gbps);
   finding.basis = rate->basis;
   finding.summary += fmt::format(", {:.0f}% of the expected {}", share * 100, finding.expected);
   if (finding.status == Status::fail) describe_shortfall(finding, gbps);
-  if (constexpr double kFarAbove = 1.25; share > kFarAbove) {
+  if (constexpr double kFarAbove = 1.25;
+      gbps > std::max(rate->gbps, ceiling.link_gbps.value_or(0)) * kFarAbove) {
     finding.status = Status::info;
     finding.consequence =
         "That is more than one such link carries: it used several NICs, or the data never left one host or "
@@ -144,7 +135,15 @@ Finding FigureJudge::judge_link(const std::string& program, Measurement& measure
   return finding;
 }
 
-void FigureJudge::guess_link(Finding& finding, double gbps, double efficiency) const {
+std::optional<ExpectedRate> FigureJudge::expected_rate(const Ceiling& ceiling,
+                                                       const parsers::PerftestRun& run) const {
+  const std::optional<int> mtu = run.mtu ? std::optional(std::max(256, *run.mtu)) : std::nullopt;
+  return expected_flow_rate(ceiling, ceiling, mtu,
+                            {.bidirectional = run.bidirectional, .queue_pairs = run.queue_pairs}, policy_);
+}
+
+void FigureJudge::guess_link(Finding& finding, double gbps, Ceiling ceiling,
+                             const parsers::PerftestRun& run) const {
   const double* rate = find_where(kLinkRates, [&](double link) { return gbps <= link; });
   if (rate == nullptr) {
     finding.summary += ", more than any one NIC carries";
@@ -152,8 +151,10 @@ void FigureJudge::guess_link(Finding& finding, double gbps, double efficiency) c
     return;
   }
   finding.basis = "the slowest standard link that could carry it";
-  finding.expected = format_gbps(*rate * efficiency);
-  if (gbps >= *rate * efficiency * policy_.pass_ratio) {
+  ceiling.link_gbps = *rate;
+  const ExpectedRate expected = *expected_rate(ceiling, run);
+  finding.expected = format_gbps(expected.gbps);
+  if (grade_rate(gbps, expected, policy_) == Status::pass) {
     finding.summary += fmt::format(", which is normal for a {} link", format_gbps(*rate));
     finding.consequence = fmt::format(
         "On a faster link it is too slow. The output does not name the link: for a verdict, {}", kGiveRate);
@@ -176,13 +177,14 @@ Finding FigureJudge::judge_latency(const std::string& program, const parsers::Pe
   finding.observed = format_number(*measurement.usec) + " us";
   if (measurement.p99_usec)
     finding.summary += fmt::format(" (99% within {} us)", format_number(*measurement.p99_usec));
-  if (measurement.bytes > kLatencyBoundBytes) {
+  const std::optional<LatencyLimit> limit = latency_limit(measurement.bytes, !one_way, policy_);
+  if (!limit) {
     finding.consequence = "At this size that is mostly the time on the wire; latency is judged up to 4 KiB";
     return finding;
   }
-  measurement.expected_usec = policy_.latency_usec * (one_way ? 1 : 2);
+  measurement.expected_usec = limit->usec;
   finding.expected = fmt::format("at most {} us", format_number(*measurement.expected_usec));
-  finding.basis = one_way ? "the policy's latency limit" : "the policy's latency limit, for a round trip";
+  finding.basis = limit->basis;
   finding.status = *measurement.usec <= *measurement.expected_usec ? Status::pass : Status::warn;
   if (finding.status == Status::warn) {
     finding.consequence = fmt::format(
@@ -212,14 +214,14 @@ Finding FigureJudge::judge_tcp(const parsers::Iperf3Run& run, Measurement& measu
   finding.expected = format_gbps(*measurement.expected_gbps);
   finding.basis = "the rate that you expect";
   finding.summary += ", against the expected " + finding.expected;
-  finding.status = *run.gbps >= *measurement.expected_gbps * policy_.pass_ratio ? Status::pass : Status::fail;
+  finding.status =
+      grade_rate(*run.gbps, {*measurement.expected_gbps, finding.basis, RateSource::policy}, policy_);
   if (finding.status == Status::fail)
     finding.fix = "run railcheck test -t tcp,rdma: if RDMA is slow too it is the link, and else the hosts";
   return finding;
 }
 
 Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
-  constexpr double kMostLostPercent = 2;
   const double lost = run.lost_percent.value_or(0);
   Finding finding = about("iperf3", fmt::format("iperf3 receives {} over UDP, and loses {}%",
                                                 format_gbps(*run.gbps), format_number(lost)));
@@ -231,7 +233,7 @@ Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
     finding.summary = "iperf3's output does not say how many UDP packets were lost";
     return finding;
   }
-  finding.status = lost > kMostLostPercent ? Status::warn : Status::pass;
+  finding.status = lost > kMostUdpLossPercent ? Status::warn : Status::pass;
   if (finding.status == Status::warn) {
     finding.consequence =
         "Either it offered more than the link or the receiving core can take, or the path is lossy";
@@ -240,27 +242,30 @@ Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
   return finding;
 }
 
-std::optional<FigureJudge::Rate> FigureJudge::expected_busbw(const parsers::NcclTestsRun& run) const {
-  if (policy_.busbw_gbs) return Rate{*policy_.busbw_gbs * 8, "the policy's bus bandwidth"};
-  if (run.hosts.size() == 1 && run.ranks == 8 && run.collective == "all-reduce" &&
-      !contains(run.gpu, "NVL")) {
-    const Baseboard* board =
-        find_where(kBaseboards, [&](const Baseboard& each) { return contains(run.gpu, each.gpu); });
-    if (board != nullptr)
-      return Rate{board->busbw_gbs * 8, fmt::format("published health checks for eight {}", board->gpu)};
+std::optional<size_t> FigureJudge::rail_count() const {
+  std::optional<size_t> count = policy_.rails;
+  for (const Topology* topology : background_.targets) {
+    const size_t own = topology->rails().size();
+    if (own > 0) count = std::min(own, count.value_or(own));
   }
-  const std::optional<Rate> link = run.hosts.size() > 1 ? link_rate("") : std::nullopt;
-  if (!link) return std::nullopt;
-  // A ring uses a NIC for each GPU. All-to-all and send-receive show one NIC's rate at best.
-  const bool ring = has(Strings{"all-reduce", "all-gather", "reduce-scatter"}, run.collective);
-  size_t nics = ring ? static_cast<size_t>(run.ranks) / run.hosts.size() : 1;
-  if (policy_.rails) nics = std::min(nics, static_cast<size_t>(*policy_.rails));
-  for (const Topology* topology : background_.targets)
-    nics = std::min(nics, std::max<size_t>(1, topology->rails().size()));
-  constexpr double kNcclShareOfLink = 0.92;
-  return Rate{link->gbps * static_cast<double>(nics) * kNcclShareOfLink,
-              fmt::format("{} of {} on each host, by {}", count_of(nics, "NIC"), format_gbps(link->gbps),
-                          link->basis)};
+  return count;
+}
+
+std::optional<ExpectedRate> FigureJudge::expected_busbw(const parsers::NcclTestsRun& run) const {
+  if (policy_.busbw_gbs) return ExpectedRate{*policy_.busbw_gbs * 8, "the policy", RateSource::policy};
+  if (run.hosts.empty() || !has(Strings{"all-reduce", "all-gather", "reduce-scatter"}, run.collective))
+    return std::nullopt;
+  const size_t gpus = static_cast<size_t>(run.ranks) / run.hosts.size();
+  const GpuModel* model = gpus == 8 ? gpu_model(run.gpu) : nullptr;
+  const std::optional<double> inside = model != nullptr ? std::optional(model->links_gbs) : std::nullopt;
+  if (run.hosts.size() == 1) return expected_ring_rate(inside, std::nullopt);
+  const Ceiling link = link_ceiling({});
+  const std::optional<double> gbps = policy_.expect_gbps ? policy_.expect_gbps : link.link_gbps;
+  if (!gbps) return std::nullopt;
+  // A ring uses a NIC for each GPU.
+  const auto nics =
+      static_cast<double>(std::clamp<size_t>(rail_count().value_or(gpus), 1, std::max<size_t>(gpus, 1)));
+  return expected_ring_rate(inside, nics * std::min(*gbps, link.pcie_gbps.value_or(*gbps)) / 8);
 }
 
 Finding FigureJudge::judge_collective(const std::string& program, const parsers::NcclTestsRun& run,
@@ -270,7 +275,8 @@ Finding FigureJudge::judge_collective(const std::string& program, const parsers:
                                                format_number(busbw), format_bytes(measurement.bytes)));
   finding.observed =
       fmt::format("{} GB/s out of place, {} GB/s in place", busbw, run.largest()->in_place_busbw_gbs);
-  if (run.ranks == 1 || measurement.bytes < kLinkBoundCollectiveBytes) {
+  if (run.ranks == 1 ||
+      !is_bound_by_links(measurement.bytes, run.largest()->usec / 1e6, static_cast<size_t>(run.ranks))) {
     finding.status = Status::unknown;
     finding.consequence =
         run.ranks == 1 ? "It ran on one GPU, so nothing was sent. Under mpirun, a build without MPI does this"
@@ -279,20 +285,20 @@ Finding FigureJudge::judge_collective(const std::string& program, const parsers:
         run.ranks == 1 ? "run it with -g, or build it with MPI=1" : "run it up to 1 GiB or more (-e 1G -f 2)";
     return finding;
   }
-  const std::optional<Rate> expected = expected_busbw(run);
+  const std::optional<ExpectedRate> expected = expected_busbw(run);
   if (!expected) {
     place_collective(finding, run, busbw * 8);
     return finding;
   }
-  measurement.expected_busbw_gbs = expected->gbps / 8;
+  measurement.expected_busbw_gbs = expected->gbs();
   const double share = busbw / *measurement.expected_busbw_gbs;
   finding.expected = format_number(*measurement.expected_busbw_gbs) + " GB/s";
   finding.basis = expected->basis;
   finding.summary += fmt::format(", {:.0f}% of the expected {}", share * 100, finding.expected);
-  finding.status = Status::pass;
-  if (share >= (policy_.busbw_gbs ? policy_.pass_ratio : policy_.peer_ratio)) return finding;
-  // NCCL's choice of algorithm moves the figure, so only the user's own number can fail it.
-  finding.status = policy_.busbw_gbs ? Status::fail : Status::warn;
+  finding.status = grade_rate(busbw * 8, *expected, policy_);
+  if (finding.status == Status::pass) return finding;
+  // The hosts may have fewer NICs than GPUs.
+  if (!policy_.busbw_gbs && run.hosts.size() > 1 && !rail_count()) finding.status = Status::warn;
   finding.consequence =
       fmt::format("The basis is {}. A collective runs at the pace of its slowest link", expected->basis);
   finding.fix = run.hosts.size() == 1 ? "run railcheck test -t gpu, which times each pair of GPUs"

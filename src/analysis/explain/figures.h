@@ -4,11 +4,9 @@
 // text gives. Without one, all that can be said is which link it would suit.
 
 #include "analysis/explain/explain.h"
+#include "analysis/grading/expected_rate.h"
 
 namespace railcheck::analysis {
-
-// Smaller messages are bound by the message rate.
-inline constexpr uint64_t kLinkBoundBytes = 64 * kKiB;
 
 // Each judge_*() also notes in the measurement what it expected.
 class FigureJudge {
@@ -16,8 +14,9 @@ class FigureJudge {
   FigureJudge(const parsers::Capture& capture, const Background& background)
       : capture_(capture), background_(background), policy_(background.policy) {}
 
-  Finding judge_link(const std::string& program, Measurement& measurement, const std::string& device,
-                     std::optional<int> mtu, int directions) const;
+  // `run` gives the device and the conditions, as far as they are known.
+  Finding judge_link(const std::string& program, Measurement& measurement,
+                     const parsers::PerftestRun& run) const;
   Finding judge_latency(const std::string& program, const parsers::PerftestRun& run,
                         Measurement& measurement) const;
   Finding judge_tcp(const parsers::Iperf3Run& run, Measurement& measurement) const;
@@ -31,16 +30,13 @@ class FigureJudge {
                     std::string_view enough) const;
 
  private:
-  struct Rate {
-    double gbps = 0;
-    std::string basis;
-  };
-
-  // Of the named device, or of rails that are all alike.
-  std::optional<Rate> link_rate(const std::string& device) const;
-  // Empty where nothing says what to expect.
-  std::optional<Rate> expected_busbw(const parsers::NcclTestsRun& run) const;
-  void guess_link(Finding& finding, double gbps, double efficiency) const;
+  // Of the named device, or of rails that are all alike. It has no rate where nothing shows one.
+  Ceiling link_ceiling(const parsers::PerftestRun& run) const;
+  std::optional<size_t> rail_count() const;
+  // These two are empty where nothing says what to expect.
+  std::optional<ExpectedRate> expected_rate(const Ceiling& ceiling, const parsers::PerftestRun& run) const;
+  std::optional<ExpectedRate> expected_busbw(const parsers::NcclTestsRun& run) const;
+  void guess_link(Finding& finding, double gbps, Ceiling ceiling, const parsers::PerftestRun& run) const;
 
   const parsers::Capture& capture_;
   const Background& background_;

@@ -16,7 +16,7 @@ const parsers::PerftestRow* decisive_row(const parsers::PerftestRun& run) {
     std::stable_sort(rows.begin(), rows.end(),
                      [](const auto* a, const auto* b) { return a->gbps < b->gbps; });
     const parsers::PerftestRow* middle = rows[(rows.size() - 1) / 2];
-    if (best == nullptr || (!run.latency && (best->bytes < kLinkBoundBytes || middle->gbps > best->gbps)))
+    if (best == nullptr || (!run.latency && (best->bytes < kLineRateBytes || middle->gbps > best->gbps)))
       best = middle;
   }
   return best;
@@ -46,7 +46,8 @@ class ResultJudge {
       // The upper quartile, so that neither a slow majority nor one freak result sets the standard.
       const double usual = figures[(figures.size() - 1) / 4].gbps;
       for (const PeerFigure& figure : figures) {
-        if (figure.gbps >= usual * background_.policy.peer_ratio) continue;
+        if (grade_rate(figure.gbps, {usual, "", RateSource::peers}, background_.policy) == Status::pass)
+          continue;
         Finding& finding = report_.findings[figure.finding];
         // TCP's figure depends on the CPU too.
         finding.status = finding.subject == "iperf3" ? Status::warn : Status::fail;
@@ -76,23 +77,22 @@ class ResultJudge {
     add_note(program, run);
     const parsers::PerftestRow* judged = decisive_row(run);
     for (const parsers::PerftestRow& row : run.rows) {
-      Measurement measurement = measure(
-          fmt::format("perftest.{}{}{}", run.verb, run.verb.empty() ? "" : "-", run.latency ? "lat" : "bw"),
-          row.bytes, &row == judged);
+      Measurement measurement =
+          measure({"perftest", run.verb, run.latency ? Metric::latency : Metric::bandwidth}, row.bytes,
+                  &row == judged);
       measurement.from.device = run.device;
       measurement.gbps = row.gbps;
       measurement.usec = row.typical_usec ? row.typical_usec : row.mean_usec;
       measurement.p99_usec = row.p99_usec;
-      if (run.bidirectional && &row == judged) measurement.purpose = "both-directions";
+      if (run.bidirectional && &row == judged) measurement.purpose = Purpose::both_directions;
       if (&row == judged && run.error.empty()) {
         conclude(run.latency ? figures_.judge_latency(program, run, measurement)
-                             : figures_.judge_link(program, measurement, run.device, run.mtu,
-                                                   run.bidirectional ? 2 : 1),
+                             : figures_.judge_link(program, measurement, run),
                  measurement);
       }
       keep(std::move(measurement));
     }
-    if (judged != nullptr && !run.latency && judged->bytes >= kLinkBoundBytes && run.error.empty()) {
+    if (judged != nullptr && !run.latency && judged->bytes >= kLineRateBytes && run.error.empty()) {
       std::vector<double> gbps;
       for (const parsers::PerftestRow& row : run.rows) {
         if (row.bytes >= judged->bytes) gbps.push_back(*row.gbps);
@@ -115,14 +115,13 @@ class ResultJudge {
         fmt::format("nixlbench: {} of {} columns", count_of(run.rows.size(), "result row"), run.columns));
     for (const parsers::NixlbenchRow& row : run.rows) {
       Measurement measurement =
-          measure(fmt::format("nixlbench.{}{}bw", run.operation, run.operation.empty() ? "" : "-"),
-                  row.block_bytes, &row == best);
+          measure({"nixlbench", run.operation, Metric::bandwidth}, row.block_bytes, &row == best);
       measurement.gbps = row.gbs * 8;
       if (!run.segment.empty()) measurement.memory = run.segment == "VRAM" ? "gpu" : "host";
       if (&row == best && run.error.empty()) {
         // A block waits for the one before it unless they are batched, so small ones show the round trip.
         const bool loads_link = row.block_bytes * row.batch >= 16 * kMiB;
-        Finding finding = loads_link ? figures_.judge_link("nixlbench", measurement, "", std::nullopt, 1)
+        Finding finding = loads_link ? figures_.judge_link("nixlbench", measurement, {})
                                      : figures_.too_small("nixlbench", measurement, "16 MiB in a batch");
         finding.observed = fmt::format("{} GB/s", row.gbs);
         finding.summary += fmt::format(" ({} GB/s)", format_number(row.gbs));
@@ -145,7 +144,7 @@ class ResultJudge {
                     count_of(static_cast<size_t>(run.streams), "stream"),
                     count_of(static_cast<size_t>(run.intervals), "interval"),
                     run.retransmits ? ", " + count_of(*run.retransmits, "retransmit") : ""));
-    Measurement measurement = measure(run.udp ? "iperf3.udp-bw" : "iperf3.bw", 0, true);
+    Measurement measurement = measure({"iperf3", run.udp ? "udp" : "", Metric::bandwidth}, 0, true);
     measurement.from.target = run.reverse ? run.server : run.client;
     measurement.to.target = run.reverse ? run.client : run.server;
     measurement.gbps = run.gbps;
@@ -164,7 +163,7 @@ class ResultJudge {
     for (const parsers::NcclTestsRow& row : run.rows) {
       const bool judged = &row == largest;
       Measurement measurement =
-          measure("nccl-rccl." + (run.collective.empty() ? "collective" : run.collective), row.bytes, judged);
+          measure({"nccl-rccl", run.collective.empty() ? "collective" : run.collective}, row.bytes, judged);
       measurement.busbw_gbs = row.busbw_gbs;
       if (judged && run.error.empty() && !wrong)
         conclude(figures_.judge_collective(program, run, measurement), measurement);
@@ -214,17 +213,17 @@ class ResultJudge {
     add(std::move(finding));
   }
 
-  Measurement measure(std::string test, uint64_t bytes, bool judged) const {
+  Measurement measure(TestName test, uint64_t bytes, bool judged) const {
     return {.test = std::move(test),
             .bytes = bytes,
             .from = {target_},
             .status = Status::info,
-            .purpose = judged ? std::nullopt : std::optional("sweep")};
+            .purpose = judged ? std::nullopt : std::optional(Purpose::sweep)};
   }
 
   void keep(Measurement measurement) {
     constexpr size_t kMostSweepRows = 20'000;
-    if (measurement.purpose == "sweep" && report_.measurements.size() >= kMostSweepRows) return;
+    if (measurement.purpose == Purpose::sweep && report_.measurements.size() >= kMostSweepRows) return;
     report_.measurements.push_back(std::move(measurement));
   }
 
@@ -235,7 +234,7 @@ class ResultJudge {
     const bool open =
         finding.status != Status::fail && finding.status != Status::unknown && !measurement.expected_gbps;
     if (open && !peer_group_.empty() && gbps > 0) {
-      peers_[fmt::format("{} {} {}", measurement.test, measurement.purpose.value_or(""), peer_group_)]
+      peers_[fmt::format("{} {} {}", measurement.test.text(), measurement.purpose.has_value(), peer_group_)]
           .push_back({gbps, report_.findings.size(), report_.measurements.size()});
     }
     add(std::move(finding));

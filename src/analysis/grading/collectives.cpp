@@ -11,9 +11,6 @@
 namespace railcheck::analysis {
 namespace {
 
-// Shares of the links' rate that a ring reaches at 1 GiB. Switch-assisted algorithms can exceed them.
-constexpr double kRingShareOfGpuLinks = 0.65;
-constexpr double kRingShareOfRails = 0.85;
 constexpr const char* kCollectivesCheck = "test.collectives";
 constexpr const char* kTransportCheck = "test.nccl-transport";
 
@@ -46,18 +43,7 @@ std::optional<double> rails_gbs(const std::vector<const Gpu*>& gpus) {
   return sum > 0 ? std::optional(sum) : std::nullopt;
 }
 
-ExpectedRate share_of(double share, double gbs, std::string_view links) {
-  return {share * gbs, fmt::format("{:.0f}% of the {} of {}", share * 100, format_gbs(gbs), links)};
-}
-
 std::string collective_name(Collective collective) { return replace_all(name_of(collective), "_", "-"); }
-
-// Large enough that the links set the rate, and not the latency of the ring's steps.
-bool bound_by_links(const CollectiveReading& reading, size_t ranks) {
-  constexpr double kSlowSeconds = 0.1;
-  return reading.bytes >= std::max<uint64_t>(512 * kMiB, ranks * 16 * kMiB) ||
-         (reading.bytes >= ranks * kMiB && reading.seconds >= kSlowSeconds);
-}
 
 std::optional<std::string> transport_text(const std::vector<NcclTransport>& transports) {
   Strings routes;
@@ -76,7 +62,7 @@ class GroupJudge {
   GroupJudge(const GroupRun& run, const Policy& policy)
       : run_(run), policy_(policy), targets_(run.targets()), name_(join(fold_names(targets_), ",")) {
     if (!run.shares_gpus) expected_ = expected_ring_rate(run.ranks);
-    if (policy.busbw_gbs) expected_ = ExpectedRate{*policy.busbw_gbs, "the policy", true};
+    if (policy.busbw_gbs) expected_ = ExpectedRate{*policy.busbw_gbs * 8, "the policy", RateSource::policy};
   }
 
   GroupVerdict judge() {
@@ -101,9 +87,9 @@ class GroupJudge {
     return targets_.size() == 1 ? ranks : fmt::format("{} on {}", ranks, count_of(targets_.size(), "target"));
   }
 
-  Measurement blank(std::string test) const {
+  Measurement blank(Collective collective) const {
     const Endpoint all{name_, count_of(run_.ranks.size(), "rank")};
-    return {.test = std::move(test),
+    return {.test = {"nccl", collective_name(collective)},
             .from = all,
             .to = all,
             .memory = "gpu",
@@ -111,17 +97,17 @@ class GroupJudge {
   }
 
   Measurement measurement(const CollectiveReading& reading) const {
-    Measurement result = blank("nccl." + collective_name(reading.collective));
+    Measurement result = blank(reading.collective);
     result.bytes = reading.bytes;
     result.usec = reading.seconds * 1e6;
     result.busbw_gbs = bus_bandwidth_gbs(reading, run_.ranks.size());
     result.status = Status::info;
-    // All-to-all gives each pair a path of its own, so a ring's promise does not hold for it.
+    // All-to-all gives each pair a path of its own, so a ring's figure does not hold for it.
     if (expected_ && reading.collective != Collective::all_to_all &&
-        bound_by_links(reading, run_.ranks.size())) {
-      result.expected_busbw_gbs = expected_->gbs;
+        is_bound_by_links(reading.bytes, reading.seconds, run_.ranks.size())) {
+      result.expected_busbw_gbs = expected_->gbs();
       result.basis = expected_->basis;
-      result.status = held_against(*result.busbw_gbs, *expected_, policy_);
+      result.status = grade_rate(*result.busbw_gbs * 8, *expected_, policy_);
     }
     if (!reading.wrong_ranks.empty()) {
       result.status = Status::fail;
@@ -147,7 +133,7 @@ class GroupJudge {
         finding.consequence += " This target reported it first; a peer may be the cause.";
       finding.fix = "Run `railcheck check` and `railcheck test` on the same targets, which name the part.";
     }
-    Measurement failed = blank("nccl.all-reduce");
+    Measurement failed = blank(Collective::all_reduce);
     failed.status = finding.status;
     failed.error = fault.message;
     verdict_.measurements.push_back(std::move(failed));
@@ -184,15 +170,15 @@ class GroupJudge {
     finding.summary = fmt::format("{} gives right results among {}", run_.library, scope());
     if (slowest == nullptr) {
       finding.status = Status::info;
-      finding.summary += "; nothing here promises a rate";
+      finding.summary += "; nothing here shows what rate to expect";
     } else {
       finding.status = slowest->status;
       finding.observed = format_gbs(*slowest->busbw_gbs);
-      finding.expected = format_gbs(expected_->gbs);
+      finding.expected = format_gbs(expected_->gbs());
       finding.basis = expected_->basis;
     }
     if (finding.status == Status::warn || finding.status == Status::fail) {
-      finding.summary = fmt::format("{} among {} has a bus bandwidth of {}, not {}", slowest->test.substr(5),
+      finding.summary = fmt::format("{} among {} has a bus bandwidth of {}, not {}", slowest->test.operation,
                                     scope(), finding.observed, finding.expected);
       finding.consequence = fmt::format("At {}, over {}.", format_bytes(slowest->bytes),
                                         slowest->transport.value_or("an unknown transport"));
@@ -277,20 +263,12 @@ std::optional<ExpectedRate> expected_ring_rate(const std::vector<GroupRank>& ran
   for (const GroupRank& rank : ranks) targets[rank.topology].push_back(rank.gpu);
 
   std::optional<ExpectedRate> lowest;
-  const auto lower_to = [&](ExpectedRate expected) {
-    if (!lowest || expected.gbs < lowest->gbs) lowest = std::move(expected);
-  };
   for (const auto& [topology, gpus] : targets) {
-    if (gpus.size() > 1) {
-      const std::optional<double> inside = gpu_links_gbs(*topology, gpus);
-      if (!inside) return std::nullopt;
-      lower_to(share_of(kRingShareOfGpuLinks, *inside, "a GPU's links to the others"));
-    }
-    if (targets.size() > 1) {
-      const std::optional<double> outside = rails_gbs(gpus);
-      if (!outside) return std::nullopt;
-      lower_to(share_of(kRingShareOfRails, *outside, "a target's rails"));
-    }
+    const std::optional<double> inside = gpus.size() > 1 ? gpu_links_gbs(*topology, gpus) : std::nullopt;
+    const std::optional<double> outside = targets.size() > 1 ? rails_gbs(gpus) : std::nullopt;
+    if ((gpus.size() > 1 && !inside) || (targets.size() > 1 && !outside)) return std::nullopt;
+    const std::optional<ExpectedRate> own = expected_ring_rate(inside, outside);
+    if (own && (!lowest || own->gbps < lowest->gbps)) lowest = own;
   }
   return lowest;
 }

@@ -16,6 +16,11 @@ constexpr double kHostCopyShare = 0.7;  // a healthy H200 in a guest gives from 
 constexpr double kPeerCopyShare = 0.75;
 constexpr std::string_view kGpuCopyCheck = "test.gpu-copy";
 
+ExpectedRate estimate(double share, std::string_view link, double gbs) {
+  return {share * gbs * 8, fmt::format("{:.0f}% of {}'s {}", share * 100, link, format_gbs(gbs)),
+          RateSource::estimate};
+}
+
 std::optional<ExpectedRate> expected_host_copy_rate(const Host& host, const Gpu& gpu) {
   std::optional<double> gbps = gpu_pcie_gbps(host, gpu);
   if (!gbps) return std::nullopt;
@@ -27,8 +32,7 @@ std::optional<ExpectedRate> expected_host_copy_rate(const Host& host, const Gpu&
     // The links above the GPU's own are not seen, and a Gen6 GPU usually sits under a Gen5 CPU.
     gbps = std::min(*gbps, pcie_payload_gbps(pcie_speed_gts(5), 16));
   }
-  return ExpectedRate{*gbps / 8 * kHostCopyShare, fmt::format("{:.0f}% of the PCIe path's {}",
-                                                              kHostCopyShare * 100, format_gbs(*gbps / 8))};
+  return estimate(kHostCopyShare, "the PCIe path", *gbps / 8);
 }
 
 // Over PCIe, the rate between two GPUs depends on the CPU and the switches more than on the links.
@@ -38,8 +42,7 @@ std::optional<ExpectedRate> expected_copy_rate(const Topology& topology, const C
   }
   const GpuLink link = link_between(topology, *copy.from, *copy.to);
   if (!link.gbs || !(link.name.starts_with("NV") || link.name == "XGMI")) return std::nullopt;
-  return ExpectedRate{*link.gbs * kPeerCopyShare, fmt::format("{:.0f}% of {}'s {}", kPeerCopyShare * 100,
-                                                              link.name, format_gbs(*link.gbs))};
+  return estimate(kPeerCopyShare, link.name, *link.gbs);
 }
 
 struct JudgedCopy {
@@ -62,7 +65,7 @@ JudgedCopy judge_copy(const Topology& topology, const CopyReading& copy, const P
     return judged;
   }
   if (copy.result.figures.bytes >= kLeastJudgedBytes) judged.expected = expected_copy_rate(topology, copy);
-  judged.status = judged.expected ? held_against(judged.gbs(), *judged.expected, policy) : Status::info;
+  judged.status = judged.expected ? grade_rate(judged.gbs() * 8, *judged.expected, policy) : Status::info;
   return judged;
 }
 
@@ -72,14 +75,14 @@ void add_copy_measurements(const std::string& target, const JudgedCopy& judged, 
     return Endpoint{target, gpu != nullptr ? gpu->address : "host"};
   };
   const Figures& figures = copy.result.figures;
-  Measurement bandwidth{.test = "gpu.copy-bw",
+  Measurement bandwidth{.test = {"gpu", "copy", Metric::bandwidth},
                         .bytes = figures.bytes,
                         .from = endpoint(copy.from),
                         .to = endpoint(copy.to),
                         .status = judged.status,
                         .gbps = figures.gbps};
   if (judged.expected) {
-    bandwidth.expected_gbps = judged.expected->gbs * 8;
+    bandwidth.expected_gbps = judged.expected->gbps;
     bandwidth.basis = judged.expected->basis;
   }
   if (copy.fault) bandwidth.error = copy.fault->message;
@@ -87,7 +90,7 @@ void add_copy_measurements(const std::string& target, const JudgedCopy& judged, 
     bandwidth.transport = copy.result.direct ? "peer access" : "through the host";
   report.measurements.push_back(bandwidth);
   if (!figures.usec) return;
-  report.measurements.push_back({.test = "gpu.copy-lat",
+  report.measurements.push_back({.test = {"gpu", "copy", Metric::latency},
                                  .bytes = std::min<uint64_t>(figures.bytes, 8),
                                  .from = bandwidth.from,
                                  .to = bandwidth.to,
@@ -115,7 +118,7 @@ Finding copy_finding(const std::string& subject, const std::string& path,
     return finding;
   }
   finding.observed = format_gbs(worst.gbs());
-  finding.expected = format_gbs(worst.expected->gbs);
+  finding.expected = format_gbs(worst.expected->gbs());
   finding.basis = worst.expected->basis;
   finding.summary =
       fmt::format("{} copies {} at {}, not {}", subject, path, finding.observed, finding.expected);

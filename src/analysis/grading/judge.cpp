@@ -3,31 +3,27 @@
 #include <cmath>
 #include <limits>
 
-#include "base/units.h"
-
 namespace railcheck::analysis {
 namespace {
 
-// Smaller messages, or fewer in flight, are bound by the message rate and not by the link.
-constexpr uint64_t kLineRateBytes = 64 * kKiB;
+// With fewer messages in flight, the message rate is the limit and not the link.
 constexpr int kLineRateDepth = 8;
-// With both directions loaded, acknowledgements and PCIe read requests compete with the data.
-constexpr double kBidirectionalShare = 0.9;
 constexpr double kMarginalBand = 1.04;
 // Loss makes a figure erratic, so it may pass by chance. Congestion on a lossy fabric stays far below this.
 constexpr double kHarmfulLoss = 0.002;
-constexpr int kUsualMtu = 1024;
 // TCP's round trip varies with the CPUs' sleep states, so only a wide gap means anything.
 constexpr double kTcpLatencyFactor = 4;
 constexpr double kTcpLatencySlackUsec = 500;
 
 constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
-Grade against(double gbps, double expected, double ratio, Grade grade) {
-  grade.expected = expected;
-  if (gbps < expected * ratio) grade.symptom = Symptom::slow;
-  grade.marginal = grade.symptom == Symptom::none && gbps < expected * ratio * kMarginalBand;
-  return grade;
+Grade against(double gbps, const ExpectedRate& expected, const Policy& policy) {
+  const bool slow = grade_rate(gbps, expected, policy) != Status::pass;
+  return {.symptom = slow ? Symptom::slow : Symptom::none,
+          .marginal = !slow && grade_rate(gbps / kMarginalBand, expected, policy) != Status::pass,
+          .by_peers = expected.source == RateSource::peers,
+          .expected = expected.gbps,
+          .basis = expected.basis};
 }
 
 double share_of_due(const Sample& sample) {
@@ -118,67 +114,35 @@ std::optional<double> Judge::peers(Path path, Series series) const {
   return found == medians_.end() ? std::nullopt : std::optional(found->second);
 }
 
-Grade Judge::hardware_bandwidth(Path path, const Sample& sample) const {
-  const Ceiling& from = layout_.ports[path.from].ceiling;
-  const Ceiling& to = layout_.ports[path.to].ceiling;
-  if (conditions_.tcp || !from.link_gbps || !to.link_gbps) return {};
-
-  const auto usable_link = [&](const Ceiling& end) {  // one queue pair stays on one member of a bond
-    const int members = std::max(end.bond_members, 1);
-    return *end.link_gbps * std::min(conditions_.queue_pairs.value_or(members), members) / members;
-  };
-  const double link = std::min(usable_link(from), usable_link(to));
-  const int mtu =
-      sample.reading.path_mtu.value_or(std::min(from.mtu.value_or(kUsualMtu), to.mtu.value_or(kUsualMtu)));
-  const double wire = link * mtu / (mtu + std::max(from.header_bytes, to.header_bytes));
-  const double pcie = std::min(from.pcie_gbps.value_or(kNoLimit), to.pcie_gbps.value_or(kNoLimit));
-
-  Grade grade{.expected = std::min(wire, pcie)};
-  grade.basis = pcie < wire
-                    ? "the PCIe path to the buffer"
-                    : fmt::format("the {} link, less packet headers at MTU {}", format_gbps(link), mtu);
-  if (conditions_.bidirectional) {
-    *grade.expected *= kBidirectionalShare;
-    grade.basis += ", less a tenth with both directions loaded";
-  }
-  return grade;
-}
-
 Grade Judge::grade_bandwidth(Path path, const Sample& sample) const {
   const double gbps = *sample.reading.gbps;
-  const bool fills_link =
-      sample.series.bytes >= kLineRateBytes && conditions_.depth.value_or(kLineRateDepth) >= kLineRateDepth;
-  const std::optional<double> declared = conditions_.tcp ? policy_.tcp_gbps : policy_.expect_gbps;
-  if (declared && fills_link && !layout_.ports[path.from].side_channel) {
-    return against(gbps, *declared, policy_.pass_ratio, {.basis = "the policy"});
-  }
-
-  Grade grade = fills_link ? hardware_bandwidth(path, sample) : Grade{};
-  if (const std::optional<double> expected = grade.expected) {
-    grade = against(gbps, *expected, policy_.pass_ratio, std::move(grade));
-  }
-  // Peers also catch a port whose reported rate is only a lower bound.
+  const Port& from = layout_.ports[path.from];
+  const bool fills_link = sample.series.bytes >= kLineRateBytes && !from.side_channel &&
+                          conditions_.depth.value_or(kLineRateDepth) >= kLineRateDepth;
+  const std::optional<ExpectedRate> expected =
+      fills_link ? expected_flow_rate(from.ceiling, layout_.ports[path.to].ceiling, sample.reading.path_mtu,
+                                      conditions_, policy_)
+                 : std::nullopt;
+  Grade grade = expected ? against(gbps, *expected, policy_) : Grade{};
   const std::optional<double> usual = peers(path, sample.series);
-  if (usual && (!grade.expected || (grade.symptom == Symptom::none && gbps < *usual * policy_.peer_ratio))) {
-    return against(gbps, *usual, policy_.peer_ratio, {.by_peers = true, .basis = "the median of its peers"});
-  }
-  return grade;
+  if (!usual || grade.symptom != Symptom::none || (expected && expected->source == RateSource::policy))
+    return grade;
+  // Peers also catch a port whose reported rate is only a lower bound.
+  Grade among_peers = against(gbps, {*usual, "the median of its peers", RateSource::peers}, policy_);
+  return !expected || among_peers.symptom != Symptom::none ? among_peers : grade;
 }
 
 Grade Judge::grade_latency(Path path, const Sample& sample) const {
-  if (layout_.ports[path.from].software || layout_.ports[path.to].software || !sample.series.small())
-    return {};
-  Grade grade;
+  const std::optional<LatencyLimit> limit =
+      latency_limit(sample.series.bytes, sample.series.verb == Verb::read, policy_);
+  if (!limit || layout_.ports[path.from].software || layout_.ports[path.to].software) return {};
+  Grade grade{.expected = limit->usec, .basis = limit->basis};
   if (conditions_.tcp) {
     const std::optional<double> usual = peers(path, sample.series);
     if (!usual) return {};
     grade = {.by_peers = true,
              .expected = *usual * kTcpLatencyFactor + kTcpLatencySlackUsec,
              .basis = "four times the median of its peers, and 0.5 ms"};
-  } else if (sample.series.verb == Verb::read) {
-    grade = {.expected = 2 * policy_.latency_usec, .basis = "the policy's limit, doubled for a round trip"};
-  } else {
-    grade = {.expected = policy_.latency_usec, .basis = "the policy's limit"};
   }
   if (*sample.reading.usec > *grade.expected) grade.symptom = Symptom::late;
   return grade;

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/grading/layout.h"
+#include "analysis/grading/expected_rate.h"
 #include "analysis/grading/reading.h"
 #include "model/policy.h"
 #include "model/report.h"
@@ -59,14 +59,6 @@ struct Trial {
   const Sample* worst() const;
 };
 
-// How the flows were run, as far as that changes what can be expected.
-struct Conditions {
-  bool tcp = false;
-  bool bidirectional = false;
-  std::optional<int> queue_pairs;
-  std::optional<int> depth;
-};
-
 class Judge {
  public:
   Judge(const Layout& layout, const Policy& policy, Conditions conditions)
@@ -87,7 +79,6 @@ class Judge {
 
   PathKind kind_of(Path path) const;
   std::optional<double> peers(Path path, Series series) const;
-  Grade hardware_bandwidth(Path path, const Sample& sample) const;
   Grade grade_bandwidth(Path path, const Sample& sample) const;
   Grade grade_latency(Path path, const Sample& sample) const;
 

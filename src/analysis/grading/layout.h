@@ -21,6 +21,8 @@ struct Ceiling {
   int bond_members = 1;
   int header_bytes = 0;  // on the wire, for each packet
   std::optional<int> mtu;
+
+  bool operator==(const Ceiling&) const = default;
 };
 
 // A NIC as one target uses it. Pods that share a NIC each have a Port, with the same `physical`.

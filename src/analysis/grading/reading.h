@@ -26,7 +26,7 @@ struct Reading {
 
   std::optional<int> path_mtu;  // as negotiated, in bytes
   std::optional<std::string> transport;
-  std::optional<std::string> command;  // of a standard tool: a line for each end, as "TARGET: COMMAND"
+  std::optional<std::string> command;  // of a standard tool: its server, and then its client
   bool host_memory = false;            // although the flow named a GPU
 };
 

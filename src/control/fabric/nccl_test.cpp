@@ -78,7 +78,7 @@ std::vector<PairOutcome> run_pairs(const TestContext& context, std::span<const R
     outcomes.push_back(verdict.faulty()             ? PairOutcome::faulty
                        : verdict.unverified.empty() ? PairOutcome::passed
                                                     : PairOutcome::unknown);
-    for (Measurement& measurement : verdict.measurements) measurement.purpose = "retest";
+    for (Measurement& measurement : verdict.measurements) measurement.purpose = Purpose::retest;
     append(report.measurements, std::move(verdict.measurements));
   }
   return outcomes;

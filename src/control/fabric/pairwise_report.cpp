@@ -12,17 +12,16 @@ namespace {
 using analysis::Sample;
 using analysis::Symptom;
 
-std::string series_name(const PairwiseRun& pairwise, const Series& series) {
-  if (series.metric == Metric::reach) return pairwise.name() + ".reach";
-  const std::string verb = pairwise.test().verbs.empty() ? "" : fmt::format("{}-", name_of(series.verb));
-  return fmt::format("{}.{}{}", pairwise.name(), verb, series.metric == Metric::latency ? "lat" : "bw");
+TestName series_name(const PairwiseRun& pairwise, const Series& series) {
+  const bool names_verb = series.metric != Metric::reach && !pairwise.test().verbs.empty();
+  return {pairwise.name(), std::string(names_verb ? name_of(series.verb) : ""), series.metric};
 }
 
-std::optional<std::string> purpose_of(const LoggedTrial& logged) {
-  if (logged.stage == Stage::cross_rail) return "cross-rail";
-  if (logged.stage == Stage::all_rails) return "all-rails";
+std::optional<Purpose> purpose_of(const LoggedTrial& logged) {
+  if (logged.stage == Stage::cross_rail) return Purpose::cross_rail;
+  if (logged.stage == Stage::all_rails) return Purpose::all_rails;
   if (logged.visit == Visit::first) return std::nullopt;
-  return logged.visit == Visit::retest ? "retest" : "reference";
+  return logged.visit == Visit::retest ? Purpose::retest : Purpose::reference;
 }
 
 Status status_of(const PairwiseRun& pairwise, const LoggedTrial& logged, const Sample& sample) {
@@ -107,7 +106,7 @@ void report_dropouts(const PairwiseRun& pairwise, Report& report) {
   }
 }
 
-// No inquiry follows these up: they are from the all-rails stage, or served as references.
+// No retest follows these up: they are from the all-rails stage, or served as references.
 void report_stray_failures(PairwiseRun& pairwise, Report& report) {
   const Layout& layout = pairwise.layout();
   const PortMask& usable = pairwise.runner().usable();
@@ -157,8 +156,9 @@ struct Coverage {
   std::vector<bool> sent;
   std::vector<bool> received;
   std::vector<bool> left_node;
-  std::vector<bool> without_gpu;  // a tool measured its bandwidth in host memory, whatever the roster says
-  NameMap<Strings> unavailable;   // the targets, by reason
+  std::vector<bool>
+      without_gpu;  // a tool measured its bandwidth in host memory, although the port names a GPU
+  NameMap<Strings> unavailable;  // the targets, by reason
   std::set<Metric> judged;
   bool only_peers = false;
   bool unjudged_bandwidth = false;

@@ -57,7 +57,7 @@ analysis::Judge PairwiseRun::new_judge() const {
 }
 
 std::vector<Round> PairwiseRun::schedule(const Paths& paths, Exclusive exclusive) const {
-  return fabric::schedule(layout(), paths, context_.fleet.capacity(), exclusive);
+  return analysis::schedule(layout(), paths, context_.fleet.capacity(), exclusive);
 }
 
 std::vector<Trial> PairwiseRun::run(const std::vector<Round>& rounds, Job job) {

@@ -1,5 +1,6 @@
 #include "control/fabric/participants.h"
 
+#include "analysis/grading/expected_rate.h"
 #include "analysis/workload/libraries.h"
 #include "analysis/workload/prediction.h"
 #include "base/name_ranges.h"
@@ -11,12 +12,6 @@ namespace {
 
 using analysis::Nic;
 using analysis::Topology;
-using analysis::Transport;
-
-// For each packet: preamble and gap 20, Ethernet 18, IPv4 20, UDP 8, transport 12, ICRC 4.
-constexpr int kRoceHeaderBytes = 82;
-constexpr int kIpv6ExtraBytes = 20;
-constexpr int kInfinibandHeaderBytes = 26;  // LRH 8, BTH 12, ICRC 4, VCRC 2
 
 // Gives each key the next number, and keeps a name for it.
 class Numbering {
@@ -34,28 +29,6 @@ class Numbering {
   Strings& names_;
   NameMap<size_t> numbers_;
 };
-
-// Up to FDR, InfiniBand's rate is that of its signalling, before the line code.
-double line_code_share(const Nic& nic) {
-  if (nic.transport != Transport::infiniband) return 1;
-  const std::string& text = nic.port->rate_text.or_empty();
-  if (contains(text, "SDR") || contains(text, "DDR") || contains(text, "QDR")) return 0.8;
-  return contains(text, "FDR") ? 64.0 / 66 : 1;
-}
-
-analysis::Ceiling ceiling_of(const FlowEnd& end) {
-  const Nic& nic = *end.nic;
-  analysis::Ceiling ceiling{.bond_members = nic.bandwidth.members, .mtu = nic.rdma_mtu};
-  if (nic.software || !nic.bandwidth.link_gbps) return ceiling;
-  ceiling.link_gbps = *nic.bandwidth.link_gbps * line_code_share(nic);
-  ceiling.pcie_gbps = end.topology->pcie_gbps(nic, end.gpu);
-  if (!ceiling.pcie_gbps) ceiling.pcie_gbps = nic.bandwidth.pcie_gbps;
-  const bool ipv6 = end.gid != nullptr && contains(end.gid->address, ":");
-  ceiling.header_bytes = nic.transport == Transport::infiniband
-                             ? kInfinibandHeaderBytes
-                             : kRoceHeaderBytes + (ipv6 ? kIpv6ExtraBytes : 0);
-  return ceiling;
-}
 
 // The libraries pass over a rail that is down, but the test must not, unless their lists leave it out anyway.
 bool would_use(const analysis::Prediction& prediction, const Nic& nic) {
@@ -114,9 +87,9 @@ std::string side_channel_address(const analysis::Prediction& prediction) {
   return "";
 }
 
-class Enrolment {
+class ParticipantList {
  public:
-  Enrolment(const TestContext& context, const PairwiseTest& test, Report& report)
+  ParticipantList(const TestContext& context, const PairwiseTest& test, Report& report)
       : context_(context), test_(test), report_(report) {
     for (const auto& [group, nodes] : context.policy.groups) {
       for (const std::string& node : nodes) group_of_[node] = group;
@@ -183,7 +156,7 @@ class Enrolment {
     analysis::Port port{.device = tcp ? end.interface : nic.name,
                         .software = nic.software,
                         .gpu_memory = end.gpu != nullptr,
-                        .ceiling = ceiling_of(end)};
+                        .ceiling = analysis::ceiling_of(topology, nic, end.gpu, end.gid)};
     const std::string own = topology.host->machine_id() + " " + nic.name;
     add_port(std::move(end), std::move(port), nic.identity.empty() ? own : nic.identity,
              nic.rail.empty() ? nic.name : nic.rail);
@@ -310,7 +283,7 @@ Strings unmatched_globs(Strings globs, const std::vector<const Topology*>& targe
 }
 
 Participants choose_participants(const TestContext& context, const PairwiseTest& test, Report& report) {
-  return Enrolment(context, test, report).run();
+  return ParticipantList(context, test, report).run();
 }
 
 }  // namespace railcheck::fabric

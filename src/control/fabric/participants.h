@@ -9,6 +9,13 @@
 
 namespace railcheck::fabric {
 
+using analysis::Exclusive;
+using analysis::Layout;
+using analysis::Path;
+using analysis::Paths;
+using analysis::PortMask;
+using analysis::Round;
+
 struct Participants {
   Layout layout;
   std::vector<FlowEnd> ends;                       // by port; without agent and slot

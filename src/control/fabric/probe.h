@@ -66,6 +66,7 @@ struct TestOptions {
 constexpr std::string_view kSideChannel = "the side channel";
 
 struct FlowEnd {
+  const fleet::Fleet* fleet = nullptr;
   fleet::Agent* agent = nullptr;
   const analysis::Topology* topology = nullptr;
   const analysis::Nic* nic = nullptr;  // null on the side channel

@@ -18,7 +18,7 @@ constexpr size_t kMostRoundsListed = 40;
 Paths first_plan(const PairwiseRun& pairwise) {
   const TestOptions& options = pairwise.context().options;
   return plan_matrix(pairwise.layout(), pairwise.runner().usable(),
-                     options.pairs == Pairs::all ? kAllPartners : options.partners);
+                     options.pairs == Pairs::all ? analysis::kAllPartners : options.partners);
 }
 
 void note_plan(const PairwiseRun& pairwise, Report& report) {

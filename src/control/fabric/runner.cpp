@@ -156,6 +156,7 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
   std::map<size_t, size_t> slots_taken;
   const auto end_at = [&](size_t port) {
     FlowEnd end = participants_.ends[port];
+    end.fleet = &context_.fleet;
     end.agent = agents.at(ports[port].target).get();
     // By port, so that a worker keeps to one NIC and one GPU.
     end.slot = fmt::format("{}.{}", ports[port].device, slots_taken[port]++);

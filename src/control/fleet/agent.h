@@ -73,6 +73,11 @@ class Fleet {
   // The most streams that may be open at once (--parallel).
   virtual size_t capacity() const = 0;
 
+  // What a person would type here to run a shell line on a target.
+  virtual std::string typed_command(const Target& /*target*/, std::string_view line) const {
+    return std::string(line);
+  }
+
   // Opens a stream, or hands back the one that is still open. Idle streams are closed to make room, so
   // hold no more than capacity() agents at a time. Safe to call from several threads.
   virtual Result<std::shared_ptr<Agent>> connect(const Target& target) = 0;

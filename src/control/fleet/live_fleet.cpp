@@ -45,6 +45,9 @@ class LiveFleet final : public Fleet {
   }
 
   size_t capacity() const override { return selection_.parallel; }
+  std::string typed_command(const Target& target, std::string_view line) const override {
+    return fleet::typed_command(selection_, target, line);
+  }
 
   Result<std::shared_ptr<Agent>> connect(const Target& target) override {
     const Candidate* candidate = lookup(candidates_, target.name);

@@ -51,7 +51,8 @@ struct HeatRow {
 
 class HeatMap {
  public:
-  explicit HeatMap(const std::vector<const Measurement*>& measurements) : test_(measurements.front()->test) {
+  explicit HeatMap(const std::vector<const Measurement*>& measurements)
+      : test_(measurements.front()->test.text()) {
     std::vector<double> all;
     for (const Measurement* measurement : measurements) {
       const Figure figure = main_figure(*measurement);
@@ -197,8 +198,8 @@ std::vector<const Measurement*> last_words(const std::vector<const Measurement*>
     for (const Measurement* measurement : flow) largest = std::max(largest, measurement->bytes);
     for (const Measurement* measurement : flow) {
       // An error that is held against nobody, as when a target is lost, says nothing of the ports.
-      const bool excused = measurement->status == Status::info || measurement->status == Status::unknown;
-      if (measurement->error ? !excused : measurement->bytes == largest) kept.push_back(measurement);
+      const bool unblamed = measurement->status == Status::info || measurement->status == Status::unknown;
+      if (measurement->error ? !unblamed : measurement->bytes == largest) kept.push_back(measurement);
     }
   }
   return kept;
@@ -211,9 +212,10 @@ std::string heat_maps_section(const Report& report) {
   Strings order;
   for (const Measurement& measurement : report.measurements) {
     // A tool's pasted output does not name the far end.
-    if (measurement.purpose.value_or("retest") != "retest" || measurement.to.target.empty()) continue;
-    add_unique(order, measurement.test);
-    by_test[measurement.test].push_back(&measurement);
+    if (measurement.purpose.value_or(Purpose::retest) != Purpose::retest || measurement.to.target.empty())
+      continue;
+    add_unique(order, measurement.test.text());
+    by_test[measurement.test.text()].push_back(&measurement);
   }
   std::string maps;
   for (const std::string& test : order) {

@@ -100,9 +100,9 @@ std::string sweeps_section(const Report& report) {
   for (const Measurement& m : report.measurements) {
     const Figure figure = main_figure(m);
     // `explain` gives the rows of a tool's table a purpose; those of `test` have none.
-    const bool on_curve = !m.purpose || m.purpose == "sweep" || m.purpose == "both-directions";
+    const bool on_curve = !m.purpose || m.purpose == Purpose::sweep || m.purpose == Purpose::both_directions;
     if (!on_curve || m.bytes == 0 || !figure.value || *figure.value <= 0) continue;
-    Sweep& sweep = sweeps[m.test];
+    Sweep& sweep = sweeps[m.test.text()];
     if (figure.expected || !sweep.figure.expected) sweep.figure = figure;
     sweep.by_size[m.bytes].push_back(*figure.value);
     ++sweep.sizes_of_flow[flow_key(m)];

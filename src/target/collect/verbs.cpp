@@ -1,56 +1,23 @@
 // What libibverbs makes of the devices: the only source of InfiniBand's MTU, and of a provider's complaints.
 
 #include <fcntl.h>
-#include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "base/file.h"
-#include "base/library.h"
 #include "base/parallel.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "target/collect/collect.h"
+#include "target/verbs/api.h"
 
 namespace railcheck::collect {
 namespace {
 
-constexpr const char* kVerbsLibrary = "libibverbs.so.1";
 constexpr size_t kVerbsProbers = 8;
 constexpr size_t kMaxVerbsWarnings = 32;
 constexpr size_t kMaxWarningLength = 300;
-
-struct VerbsApi {
-  ibv_device** (*get_device_list)(int*) = nullptr;
-  void (*free_device_list)(ibv_device**) = nullptr;
-  ibv_context* (*open_device)(ibv_device*) = nullptr;
-  int (*close_device)(ibv_context*) = nullptr;
-  int (*query_device)(ibv_context*, ibv_device_attr*) = nullptr;
-  int (*query_port)(ibv_context*, uint8_t, ibv_port_attr*) = nullptr;
-  ibv_pd* (*alloc_pd)(ibv_context*) = nullptr;
-  int (*dealloc_pd)(ibv_pd*) = nullptr;
-  // Newer than the rest, so these may be null.
-  ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, uint64_t, size_t, uint64_t, int, int) = nullptr;
-  ssize_t (*query_gid_table)(ibv_context*, ibv_gid_entry*, size_t, uint32_t, size_t) = nullptr;
-  int (*query_port_speed)(ibv_context*, uint32_t, uint64_t*) = nullptr;
-};
-
-Result<VerbsApi> bind_verbs(const Library& library) {
-  VerbsApi api;
-  TRY(library.require("ibv_get_device_list", api.get_device_list));
-  TRY(library.require("ibv_free_device_list", api.free_device_list));
-  TRY(library.require("ibv_open_device", api.open_device));
-  TRY(library.require("ibv_close_device", api.close_device));
-  TRY(library.require("ibv_query_device", api.query_device));
-  TRY(library.require("ibv_query_port", api.query_port));
-  TRY(library.require("ibv_alloc_pd", api.alloc_pd));
-  TRY(library.require("ibv_dealloc_pd", api.dealloc_pd));
-  library.bind("ibv_reg_dmabuf_mr", api.reg_dmabuf_mr);
-  library.bind("_ibv_query_gid_table", api.query_gid_table);
-  library.bind("ibv_query_port_speed", api.query_port_speed);
-  return api;
-}
 
 // Diverts standard error into a pipe that never blocks its writer.
 class ErrorCapture {
@@ -168,7 +135,7 @@ VerbsProbe probe_verbs(bool open_devices, const Strings& leave_alone) {
     const bool missing = message.starts_with(kVerbsLibrary) && message.ends_with(errno_text(ENOENT));
     return {missing ? absent(message) : failed(message)};
   }
-  const Result<VerbsApi> api = bind_verbs(*library);
+  const Result<VerbsApi> api = VerbsApi::bind(*library);
   if (!api) return {failed(api.error().message)};
 
   Verbs verbs{.library = real_path(library->path()).value_or(library->path())};

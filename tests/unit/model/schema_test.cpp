@@ -43,7 +43,7 @@ std::string properties_of(const T& record, size_t depth) {
 
 template <typename T>
 std::string schema_of(const T& value, size_t depth) {
-  if constexpr (std::is_same_v<T, std::string>) {
+  if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, TestName> || std::is_same_v<T, Purpose>) {
     return R"({"type": "string"})";
   } else if constexpr (std::is_same_v<T, bool>) {
     return R"({"type": "boolean"})";

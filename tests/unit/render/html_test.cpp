@@ -7,7 +7,7 @@ namespace railcheck::render {
 namespace {
 
 Measurement a_to_b(std::optional<double> gbps, Status status) {
-  return {.test = "rdma.write-bw",
+  return {.test = TestName::parse("rdma.write-bw"),
           .bytes = 1 << 20,
           .from = {"a", "mlx5_0", "rail 0"},
           .to = {"b", "mlx5_0", "rail 0"},
@@ -21,7 +21,7 @@ TEST(HeatMap, ARetestTakesThePlaceOfTheFirstFigure) {
   Report report{.measurements = {a_to_b(196, Status::info)}};
   EXPECT_TRUE(contains(heat_maps_section(report), "<td class=\"h2\""));
   report.measurements.push_back(a_to_b(388, Status::pass));
-  report.measurements.back().purpose = "retest";
+  report.measurements.back().purpose = Purpose::retest;
   const std::string html = heat_maps_section(report);
   EXPECT_TRUE(contains(html, ">388") && !contains(html, "<td class=\"h2\"")) << html;
 }
@@ -35,8 +35,12 @@ TEST(HeatMap, OnlyAnErrorThatCountsIsDrawnAsAFailure) {
 TEST(SizeSweep, APastedTableIsACurveAndNoHeatMap) {
   const Report report{
       .measurements = {
-          {.test = "perftest.write-bw", .bytes = 4096, .from = {"stdin"}, .gbps = 80, .purpose = "sweep"},
-          {.test = "perftest.write-bw", .bytes = 65536, .from = {"stdin"}, .gbps = 390}}};
+          {.test = TestName::parse("perftest.write-bw"),
+           .bytes = 4096,
+           .from = {"stdin"},
+           .gbps = 80,
+           .purpose = Purpose::sweep},
+          {.test = TestName::parse("perftest.write-bw"), .bytes = 65536, .from = {"stdin"}, .gbps = 390}}};
   EXPECT_TRUE(contains(sweeps_section(report), "<polyline"));
   EXPECT_EQ(heat_maps_section(report), "");
 }

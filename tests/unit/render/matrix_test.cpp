@@ -12,7 +12,7 @@ Report ring_of(int nodes) {
   Report report;
   for (int node = 0; node < nodes; ++node) {
     const int next = (node + 1) % nodes;
-    report.measurements.push_back({.test = "rdma.write-bw",
+    report.measurements.push_back({.test = TestName::parse("rdma.write-bw"),
                                    .bytes = 1 << 20,
                                    .from = {fmt::format("n{}", node), "mlx5_0", "rail 0"},
                                    .to = {fmt::format("n{}", next), "mlx5_0", "rail 0"},
@@ -41,7 +41,7 @@ TEST(Matrix, ASmallFleetIsDrawnFromRowToColumn) {
 TEST(Matrix, ARetestTakesThePlaceOfTheFirstFigure) {
   Report report = ring_of(3);
   Measurement retest = report.measurements[0];
-  retest.purpose = "retest";
+  retest.purpose = Purpose::retest;
   retest.status = Status::pass;
   retest.gbps = 388;
   report.measurements.push_back(retest);

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "analysis/grading/expected_rate.h"
 #include "base/text.h"
 #include "control/fabric/standard/standard_tests.h"
 #include "control/fabric/standard/tool_runner.h"
@@ -15,7 +16,6 @@ constexpr int kIperf3Streams = 4;
 // one CPU can receive.
 constexpr double kUdpShareOfTcp = 0.5;
 constexpr double kMostUdpGbps = 0.2;
-constexpr double kMostUdpLossPercent = 2;
 
 struct Iperf3Outcome {
   Reading reading;
@@ -42,7 +42,7 @@ class Iperf3Probe {
     command.udp_gbps = std::min(*tcp.gbps * kUdpShareOfTcp, kMostUdpGbps);
     Iperf3Outcome udp = run(unsynchronised, options, command);
     // A receiver that is kept from its CPU for a moment drops datagrams too.
-    if (udp.lost_percent > kMostUdpLossPercent) udp = run(unsynchronised, options, command);
+    if (udp.lost_percent > analysis::kMostUdpLossPercent) udp = run(unsynchronised, options, command);
     keep_udp(flow, *command.udp_gbps, udp);
     return tcp;
   }
@@ -75,7 +75,7 @@ class Iperf3Probe {
     }
     report.findings.push_back(std::move(finding));
     // Ahead of TCP's figures, since the report draws a test's last matrix.
-    const auto is_tcp = [](const Measurement& measurement) { return measurement.test == "iperf3.bw"; };
+    const auto is_tcp = [](const Measurement& measurement) { return measurement.test.tool == "iperf3"; };
     std::vector<Measurement>& all = report.measurements;
     all.insert(std::find_if(all.begin(), all.end(), is_tcp), udp_.begin(), udp_.end());
   }
@@ -99,10 +99,10 @@ class Iperf3Probe {
     if (reading.error == FlowError::interrupted || reading.error == FlowError::lost) return;
     const double lost = outcome.lost_percent.value_or(0);
     Measurement measurement{
-        .test = "iperf3.udp-bw",
+        .test = {"iperf3", "udp", Metric::bandwidth},
         .from = endpoint_of(flow.from),
         .to = endpoint_of(flow.to),
-        .status = reading.error || lost > kMostUdpLossPercent ? Status::warn : Status::pass,
+        .status = reading.error || lost > analysis::kMostUdpLossPercent ? Status::warn : Status::pass,
         .gbps = reading.gbps,
         .expected_gbps = offered_gbps,
         .basis = fmt::format("{} offered, {}% lost", format_gbps(offered_gbps), format_number(lost)),

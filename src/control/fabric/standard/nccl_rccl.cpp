@@ -23,7 +23,7 @@ using Members = std::vector<const analysis::Topology*>;
 
 // Runs nccl-tests on a group, and knows how that looks on a command line.
 struct Launcher {
-  std::string target;  // where it is started; empty for here
+  const Target* target = nullptr;  // where it is started; null for here
   Strings prefix;
   std::function<Result<protocol::ShellOutput>(const Strings& argv, double seconds)> run;
 };
@@ -44,7 +44,7 @@ Launcher launcher_on(const TestContext& context, const Target& target, Strings p
     return TRY(context.fleet.connect(target))
         ->call(nccl_tests_worker(), protocol::RunTool{{argv}, seconds}, seconds + kLaunchSeconds);
   };
-  return {target.name, std::move(prefix), run};
+  return {&target, std::move(prefix), run};
 }
 
 Launcher srun_launcher(const Members& members) {
@@ -55,7 +55,7 @@ Launcher srun_launcher(const Members& members) {
     return protocol::ShellOutput{result.exit_code, result.output, result.errors};
   };
   // A step outlives an srun that is killed, so it gets a limit of its own.
-  return {"",
+  return {nullptr,
           {"srun", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit",
            fmt::format("--time={}", kCollectiveSeconds / 60), fmt::format("--nodes={}", nodes.size()),
            fmt::format("--ntasks={}", nodes.size()), "--ntasks-per-node=1", "--nodelist=" + join(nodes, ",")},
@@ -122,9 +122,8 @@ class NcclTestsGroup {
     analysis::GroupVerdict verdict = analysis::judge_group(run_, context_.policy);
     append(verdict.unverified, std::move(not_run));
     for (Measurement& measurement : verdict.measurements) {
-      const std::string collective = measurement.test.substr(measurement.test.find('.') + 1);
-      measurement.test = "nccl-rccl." + collective;
-      measurement.command = measurement.busbw_gbs ? commands_[collective] : last_command_;
+      measurement.test.tool = "nccl-rccl";
+      measurement.command = measurement.busbw_gbs ? commands_[measurement.test.operation] : last_command_;
     }
     return verdict;
   }
@@ -152,7 +151,8 @@ class NcclTestsGroup {
     const std::string name = replace_all(name_of(collective), "_", "-");
     const Strings argv = TRY(command_for(name));
     last_command_ = commands_[name] =
-        (launcher_.target.empty() ? "" : launcher_.target + ": ") + command_line({argv});
+        launcher_.target == nullptr ? command_line({argv})
+                                    : context_.fleet.typed_command(*launcher_.target, command_line({argv}));
     const protocol::ShellOutput output = TRY(launcher_.run(argv, kCollectiveSeconds));
     if (interrupted()) return fail("interrupted");
     const parsers::Capture capture = parsers::parse_capture(output.output + "\n" + output.errors);
@@ -264,9 +264,7 @@ void run_nccl_tests(const TestContext& context, Report& report) {
   report.notes.push_back(fmt::format("nccl-rccl: across targets the built-in nccl test runs instead: {}.",
                                      launched.error().message));
   // Under -t all it has run already.
-  const auto is_built_in = [](const Measurement& measurement) {
-    return measurement.test.starts_with("nccl.");
-  };
+  const auto is_built_in = [](const Measurement& measurement) { return measurement.test.tool == "nccl"; };
   if (find_where(report.measurements, is_built_in) == nullptr) {
     run_nccl_test({context.fleet, members, context.policy, context.options, context.progress}, report);
   }

@@ -186,9 +186,10 @@ Exchanged ToolRunner::exchange(const Flow& flow, const ToolEnd& server, const To
     state = agent.call(server.worker(), start, start.seconds + kReplySeconds);
   }
   const protocol::ToolCommand command = exchange.client(*port);
-  Exchanged result{.command = fmt::format("{}: {}\n{}: {}", server.end.topology->host->target.name,
-                                          command_line(start.command), client.end.topology->host->target.name,
-                                          command_line(command))};
+  const auto typed = [](const ToolEnd& tool, const protocol::ToolCommand& own) {
+    return tool.end.fleet->typed_command(tool.end.topology->host->target, command_line(own));
+  };
+  Exchanged result{.command = typed(server, start.command) + " &\n" + typed(client, command)};
   if (!state || state->port_taken) {
     const Error error = state ? Error{fmt::format("TCP ports {} to {} are taken; choose others with --port",
                                                   exchange.first_port, *port)}

@@ -77,7 +77,7 @@ TEST(Regressions, LeaveOutUpgradesRepairsAndOldFaults) {
 
 TEST(ReportDifference, GivesNewFaultsMendedOnesAndSlowerPorts) {
   const auto flow = [](double gbps) {
-    return Measurement{.test = "bw", .from = {"a", "x"}, .to = {"b", "y"}, .gbps = gbps};
+    return Measurement{.test = TestName::parse("bw"), .from = {"a", "x"}, .to = {"b", "y"}, .gbps = gbps};
   };
   const Report before{.findings = {{.check = "old", .status = Status::warn, .summary = "was"}},
                       .measurements = {flow(390)}};
@@ -91,8 +91,8 @@ TEST(ReportDifference, GivesNewFaultsMendedOnesAndSlowerPorts) {
 }
 
 TEST(ReportDifference, ComparesFiguresOfOneSize) {
-  const Measurement small{.test = "bw", .bytes = 4096, .gbps = 120};
-  const Measurement large{.test = "bw", .bytes = 1 << 20, .gbps = 390};
+  const Measurement small{.test = TestName::parse("bw"), .bytes = 4096, .gbps = 120};
+  const Measurement large{.test = TestName::parse("bw"), .bytes = 1 << 20, .gbps = 390};
   EXPECT_EQ(change_lines(compare_reports({.measurements = {small, large}}, {.measurements = {small}})),
             Strings{});
 }

@@ -143,7 +143,7 @@ TEST(GpuTest, PassesHealthyNvidiaAndAmdNodes) {
   EXPECT_EQ(fleet.problems(), Strings{});
   EXPECT_EQ(fleet.report.measurements.size(), 2U * (16 + 56) * 2);
   for (const Measurement& measurement : fleet.report.measurements) {
-    EXPECT_EQ(measurement.expected_gbps.has_value(), measurement.test == "gpu.copy-bw");
+    EXPECT_EQ(measurement.expected_gbps.has_value(), measurement.test.text() == "gpu.copy-bw");
   }
 }
 
@@ -215,7 +215,7 @@ TEST(NcclTest, PassesAHealthyFleetInsideAndAcrossInCohorts) {
   EXPECT_EQ(fleet.problems(), Strings{});
   Strings groups;
   for (const Measurement& measurement : fleet.report.measurements) {
-    if (measurement.test != "nccl.all-reduce" || measurement.bytes != kGiB) continue;
+    if (measurement.test.text() != "nccl.all-reduce" || measurement.bytes != kGiB) continue;
     groups.push_back(measurement.from.target);
     EXPECT_EQ(measurement.status, Status::pass);
     EXPECT_NEAR(*measurement.busbw_gbs, 355, 7);

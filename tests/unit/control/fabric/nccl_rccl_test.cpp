@@ -114,7 +114,7 @@ TEST_F(NcclRccl, IsJudgedLikeTheBuiltInTest) {
   add_all_reduce(4000);
   const Report report = run(1);
   const Measurement& measurement = report.measurements.at(0);
-  EXPECT_EQ(measurement.test, "nccl-rccl.all-reduce");
+  EXPECT_EQ(measurement.test.text(), "nccl-rccl.all-reduce");
   EXPECT_NEAR(*measurement.busbw_gbs, 469.8, 0.1);
   EXPECT_TRUE(contains(*measurement.command, "all_reduce_perf -b 134217728 -e 1073741824 -f 2 -g 8"));
   EXPECT_EQ(report.findings.at(0).status, Status::pass);

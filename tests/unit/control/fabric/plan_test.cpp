@@ -17,8 +17,8 @@ using fabric::Round;
 struct Plan {
   explicit Plan(const Shape& shape, int partners = 3, size_t most_targets = 4096)
       : layout(Simulation(shape).participants().layout),
-        paths(fabric::plan_matrix(layout, everything(), partners)),
-        rounds(fabric::schedule(layout, paths, most_targets, Exclusive::port)) {}
+        paths(analysis::plan_matrix(layout, everything(), partners)),
+        rounds(analysis::schedule(layout, paths, most_targets, Exclusive::port)) {}
 
   fabric::PortMask everything() const { return fabric::PortMask(layout.ports.size(), true); }
 
@@ -81,7 +81,7 @@ TEST(Plan, ThePathsOfARailConnectAllItsNodes) {
 
 TEST(Plan, AllPairsIsTheFullRoundRobin) {
   for (size_t nodes = 2; nodes <= 9; ++nodes) {
-    const Plan plan({.nodes = nodes, .prefill_nodes = 1}, fabric::kAllPartners);
+    const Plan plan({.nodes = nodes, .prefill_nodes = 1}, analysis::kAllPartners);
     plan.expect_sound();
     EXPECT_EQ(plan.paths.size(), 2 * nodes * (nodes - 1));
     EXPECT_LE(plan.rounds.size(), 2 * (nodes - 1 + nodes % 2));
@@ -110,7 +110,7 @@ TEST(Plan, PrefillMeetsDecode) {
 TEST(Plan, CohortsKeepToTheStreamsAllowed) {
   for (const size_t streams : {2U, 3U, 8U}) {
     Plan({.nodes = 21}, 3, streams).expect_sound(streams);
-    Plan({.nodes = 11}, fabric::kAllPartners, streams).expect_sound(streams);
+    Plan({.nodes = 11}, analysis::kAllPartners, streams).expect_sound(streams);
   }
 }
 
@@ -118,7 +118,7 @@ TEST(Plan, CrossRailTriesEachPairOfRailsOrEveryPairOfNics) {
   const Plan plan({.nodes = 4, .rails = 4});
   const auto across = [&](bool required) {
     const Paths paths =
-        fabric::plan_cross_rail(plan.layout, plan.everything(), std::vector<bool>(4, required));
+        analysis::plan_cross_rail(plan.layout, plan.everything(), std::vector<bool>(4, required));
     return std::count_if(paths.begin(), paths.end(), [&](Path path) {
       return plan.layout.crosses_rails(path) && plan.layout.leaves_node(path);
     });
@@ -129,8 +129,8 @@ TEST(Plan, CrossRailTriesEachPairOfRailsOrEveryPairOfNics) {
 
 TEST(Plan, WithAllRailsLoadedANodeOnlySendsOrOnlyReceives) {
   const Plan plan({.nodes = 6, .rails = 4});
-  const std::vector<Round> rounds = fabric::schedule(
-      plan.layout, fabric::plan_all_rails(plan.layout, plan.everything()), 64, Exclusive::node_pair);
+  const std::vector<Round> rounds = analysis::schedule(
+      plan.layout, analysis::plan_all_rails(plan.layout, plan.everything()), 64, Exclusive::node_pair);
   ASSERT_EQ(rounds.size(), 2);
   for (const Round& round : rounds) {
     std::set<size_t> senders;

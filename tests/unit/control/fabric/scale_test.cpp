@@ -145,7 +145,7 @@ struct Score {
 Score score_seeds(const Shape& shape, uint64_t seeds) {
   Simulation simulation(shape);
   const fabric::Layout& layout = simulation.participants().layout;
-  const fabric::Paths paths = fabric::plan_matrix(layout, fabric::PortMask(layout.ports.size(), true), 3);
+  const fabric::Paths paths = analysis::plan_matrix(layout, fabric::PortMask(layout.ports.size(), true), 3);
   Exercised exercised;
   for (const fabric::Path path : paths)
     exercised.emplace_back(simulation.place(path.from), simulation.place(path.to));
