@@ -175,15 +175,17 @@ template <Record T>
 struct RecordCodec {
   static void write(JsonWriter& out, const T& record) {
     out.begin_object();
-    for_each_field(record, [&](std::string_view key, const auto& member) { write_member(out, key, member); });
+    for_each_field(record,
+                   [&](const Marks& field, const auto& member) { write_member(out, field.key, member); });
     out.end_object();
   }
   static bool read(JsonView in, T& record, Decoder& decoder) {
     if (!in.is_object()) return decoder.expected("an object");
     bool good = true;
-    for_each_field(record, [&]<typename Member>(std::string_view key, Member& member) {
-      const JsonView value = in[key];
-      if (good && !value.is_null()) good = Codec<Member>::read(value, member, decoder) || decoder.inside(key);
+    for_each_field(record, [&]<typename Member>(const Marks& field, Member& member) {
+      const JsonView value = in[field.key];
+      if (good && !value.is_null())
+        good = Codec<Member>::read(value, member, decoder) || decoder.inside(field.key);
     });
     return good;
   }

@@ -32,6 +32,11 @@ auto* find_where(Range& range, const Predicate& matches) {
   return found == std::end(range) ? nullptr : &*found;
 }
 
+template <typename Range, typename Predicate>
+bool any_of(const Range& range, const Predicate& matches) {
+  return std::any_of(std::begin(range), std::end(range), matches);
+}
+
 template <typename T, typename Value>
 void add_unique(std::vector<T>& values, const Value& value) {
   if (!has(values, value)) values.emplace_back(value);

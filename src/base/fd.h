@@ -42,7 +42,7 @@ bool wait_writable(int fd, Deadline deadline);
 
 // One read, appended to buffer. False at the end of the stream; true, with nothing added, if it would block.
 Result<bool> read_some(int fd, std::string& buffer);
-// The same, keeping only the last few kilobytes: for a stderr whose last words may explain a failure.
+// The same, keeping only the last few kilobytes: for a stderr whose end may explain a failure.
 // Closes the descriptor at the end of the stream.
 void read_tail(Fd& fd, std::string& tail);
 // One write; removes from buffer what was taken, which is nothing if it would block.

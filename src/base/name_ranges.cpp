@@ -49,7 +49,7 @@ Result<Strings> expand_numbers(std::string_view text) {
 
 bool in_ranges(const std::vector<NumberRange>& ranges, std::string_view digits) {
   const std::optional<uint64_t> number = parse_uint(digits);
-  return number && std::any_of(ranges.begin(), ranges.end(), [&](const NumberRange& range) {
+  return number && any_of(ranges, [&](const NumberRange& range) {
            return *number >= range.first && *number <= range.last && range.spelled(*number) == digits;
          });
 }
@@ -153,9 +153,8 @@ Result<Strings> expand_names(std::string_view list) {
 
 bool name_matches(std::string_view patterns, std::string_view name, NameKind kind) {
   const Strings each = split_names(patterns);
-  return patterns == name || std::any_of(each.begin(), each.end(), [&](const std::string& pattern) {
-           return pattern_matches(pattern, name, kind);
-         });
+  return patterns == name ||
+         any_of(each, [&](const std::string& pattern) { return pattern_matches(pattern, name, kind); });
 }
 
 Result<> check_name_patterns(std::string_view patterns) {

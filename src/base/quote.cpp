@@ -5,10 +5,7 @@
 namespace railcheck {
 namespace {
 
-bool needs_no_quotes(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-         contains("_-+=:,./@%", {&c, 1});
-}
+bool needs_no_quotes(char c) { return is_alphanumeric(c) || contains("_-+=:,./@%", {&c, 1}); }
 
 // The length of the harmless character that text starts with, or 0.
 size_t printable_length(std::string_view text) {

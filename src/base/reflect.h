@@ -4,8 +4,10 @@
 #include <optional>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
-// Lists a struct's members once; JSON reading and writing follow from it, with the members' names as keys.
+// Lists all of a struct's members, in order. JSON reading and writing follow from the list, with the members'
+// names as keys. A member may carry marks, as in `mac | kSerial`: see Marks below, and model/marks.h.
 #define RAILCHECK_FIELDS(...)                          \
   template <typename Visitor>                          \
   void visit_fields(const Visitor& visitor_) {         \
@@ -24,26 +26,69 @@
 namespace railcheck {
 
 // Removes and returns the first name of a list such as "a, b, c". A trailing underscore, which keeps a
-// name clear of a keyword, is not part of it.
+// name clear of a keyword, is not part of it. Nor are its marks.
 std::string_view take_name(std::string_view& list);
 
 template <typename E>
 concept NamedEnum = requires(E value) { enumerator_list(value); };
 
+struct Marks {
+  unsigned flags = 0;
+  std::string_view key = {};       // the JSON key, where it is not the member's name
+  std::string_view stand_in = {};  // the word that replaces a name in a redacted snapshot
+
+  constexpr bool any_of(const Marks& others) const { return (flags & others.flags) != 0; }
+  constexpr Marks operator|(const Marks& more) const {
+    return {flags | more.flags, key.empty() ? more.key : key, stand_in.empty() ? more.stand_in : stand_in};
+  }
+};
+
+// Keeps a released key when its member is renamed: `system | json_key("box")`.
+constexpr Marks json_key(std::string_view key) { return {.key = key}; }
+// for_each_field() passes over the member.
+inline constexpr Marks kNotInJson{1U << 0U};
+
+template <typename T>
+struct MarkedMember {
+  T& member;
+  Marks marks;
+  MarkedMember operator|(const Marks& more) const { return {member, marks | more}; }
+};
+
+template <typename T>
+  requires(!std::is_same_v<const T, const Marks>)
+MarkedMember<T> operator|(T& member, const Marks& marks) {
+  return {member, marks};
+}
+
 namespace detail {
 struct IgnoreFields {
   void operator()(...) const;
 };
+
+// True if values of these types initialise a T, and leave no member for one more value.
+template <typename T, typename... Members>
+concept HasOnlyMembers = requires { T{std::declval<std::remove_const_t<Members>>()...}; } &&
+                         !requires { T{std::declval<std::remove_const_t<Members>>()..., {}}; };
+
+template <typename T, typename Visit, typename... Members>
+void visit_members([[maybe_unused]] std::string_view names, const Visit& visit,
+                   MarkedMember<Members>... each) {
+  static_assert(HasOnlyMembers<T, Members...>, "RAILCHECK_FIELDS must list every member, in declared order");
+  ((each.marks = each.marks | json_key(take_name(names))), ...);
+  ((each.marks.any_of(kNotInJson) ? void() : visit(each.marks, each.member)), ...);
+}
 }  // namespace detail
 
 template <typename T>
 concept Record = requires(const T& value) { value.visit_fields(detail::IgnoreFields{}); };
 
-// Calls visit(name, member) for each listed member.
+// Calls visit(marks, member) for each listed member. The marks always hold its key.
 template <typename T, typename Visit>
 void for_each_field(T& record, const Visit& visit) {
-  record.visit_fields([&]([[maybe_unused]] std::string_view names, auto&... members) {
-    (visit(take_name(names), members), ...);
+  record.visit_fields([&](std::string_view names, auto&&... members) {
+    detail::visit_members<std::remove_const_t<T>>(names, visit,
+                                                  (std::forward<decltype(members)>(members) | Marks{})...);
   });
 }
 

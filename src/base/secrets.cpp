@@ -15,8 +15,6 @@ constexpr std::string_view kBlanks = " \t\r\n";
 constexpr size_t kLongestSecretName = 128;
 
 bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
-bool is_numeral(char c) { return c >= '0' && c <= '9'; }
-bool is_alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 bool is_name_character(char c) { return is_alphanumeric(c) || c == '_' || c == '-' || c == '.'; }
 bool is_among(std::string_view word, WordList words) { return has(words, word); }
 
@@ -26,16 +24,16 @@ Strings words_of_name(std::string_view name) {
   std::string spaced;
   for (size_t i = 0; i < name.size(); ++i) {
     if (i > 0 && is_capital(name[i]) && !is_capital(name[i - 1])) spaced += ',';
-    spaced += is_alphanumeric(name[i]) && !is_numeral(name[i]) ? name[i] : ',';
+    spaced += is_alphanumeric(name[i]) && !is_digit(name[i]) ? name[i] : ',';
   }
   return split_list(lower(spaced));
 }
 
-// These mean nothing else, whereas a "key" or a "token" often does.
+// These words always name a secret. "key" and "token" often do not.
 bool always_means_secret(std::string_view word) {
   constexpr std::array kParts{"secret",  "passw",     "passphrase", "credential", "apikey",
                               "authkey", "accesskey", "privatekey", "cookie",     "authorization"};
-  return std::any_of(kParts.begin(), kParts.end(), [&](const char* part) { return contains(word, part); });
+  return any_of(kParts, [&](const char* part) { return contains(word, part); });
 }
 
 bool may_mean_secret(std::string_view word) {
@@ -102,7 +100,7 @@ class SecretFilter {
     const std::string_view rest = from(start).substr(0, from(start).find("://"));
     const std::string_view url = rest.substr(0, rest.find_first_of(kBlanks));
     const std::string_view authority = url.substr(0, url.find_first_of("/?"));
-    const bool no_port = contains(authority, ":") && !is_numeral(char_at(start + authority.rfind(':') + 1));
+    const bool no_port = contains(authority, ":") && !is_digit(char_at(start + authority.rfind(':') + 1));
     const size_t sign = (no_port && !contains(url, "@") ? rest : url).rfind('@');
     const bool login = sign != std::string_view::npos && !rest.substr(sign).starts_with("@sha256:");
     // An @ after the ? is either the password's end or a part of the query.
@@ -165,7 +163,7 @@ class SecretFilter {
     if ((!assigned && !flag && !declared && !listed && !logged) || !names_secret(name)) return;
 
     const Strings words = words_of_name(name);
-    const bool certain = find_where(words, always_means_secret) != nullptr;
+    const bool certain = any_of(words, always_means_secret);
     if (assigned) {
       // In a sentence, a colon may follow a host's name or an ordinary word.
       const bool prose = char_at(sign) == ':' && closed == end && !contains(name, "_");
@@ -186,13 +184,12 @@ class SecretFilter {
     }
   }
 
-  // vLLM's --api-key takes several. A digit tells one more from the rest of a sentence.
+  // vLLM's --api-key takes several. A further word counts as a key if it has a digit.
   void hide_further_keys() {
     for (size_t start = 0; (start = skip(copied_, "\\'\", ")) > copied_;) {
       const std::string_view word = between(start, until(start, "\\'\",] \n"));
       if (word.size() < 5 || word.front() == '-' ||
-          !std::all_of(word.begin(), word.end(), is_name_character) ||
-          std::none_of(word.begin(), word.end(), is_numeral))
+          !std::all_of(word.begin(), word.end(), is_name_character) || !any_of(word, is_digit))
         return;
       hide(start, start + word.size());
     }
@@ -244,16 +241,16 @@ class SecretFilter {
 
 bool names_secret(std::string_view name) {
   const Strings words = words_of_name(name);
-  const auto any_of = [&](WordList list) {
-    return find_where(words, [&](const std::string& word) { return is_among(word, list); }) != nullptr;
+  const auto has_word = [&](WordList list) {
+    return any_of(words, [&](const std::string& word) { return is_among(word, list); });
   };
-  if (find_where(words, always_means_secret) != nullptr) return true;
-  if (any_of({"api", "auth", "access", "hf"}) && any_of({"key", "keys", "token", "tokens"})) return true;
+  if (any_of(words, always_means_secret)) return true;
+  if (has_word({"api", "auth", "access", "hf"}) && has_word({"key", "keys", "token", "tokens"})) return true;
   // A model's tokens, and InfiniBand's P_Key, Q_Key, L_Key and R_Key.
-  return find_where(words, may_mean_secret) != nullptr &&
-         !any_of({"max",      "min",     "num",    "per", "ids",  "eos",   "bos",
-                  "pad",      "first",   "count",  "len", "size", "usage", "budget",
-                  "dispatch", "forward", "config", "p",   "q",    "l",     "r"});
+  return any_of(words, may_mean_secret) &&
+         !has_word({"max",      "min",     "num",    "per", "ids",  "eos",   "bos",
+                    "pad",      "first",   "count",  "len", "size", "usage", "budget",
+                    "dispatch", "forward", "config", "p",   "q",    "l",     "r"});
 }
 
 std::string without_secrets(std::string_view text) { return SecretFilter(text).run(); }

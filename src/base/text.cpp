@@ -128,8 +128,7 @@ std::optional<double> leading_number(std::string_view text) {
 }
 
 bool natural_less(std::string_view a, std::string_view b) {
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  const bool plain_order = a < b;  // settles names that differ only in leading zeros
+  const bool plain_order = a < b;  // decides between names that differ only in leading zeros
   while (!a.empty() && !b.empty()) {
     if (is_digit(a.front()) && is_digit(b.front())) {
       const std::string_view x = take_digits(a);

@@ -10,6 +10,11 @@
 
 namespace railcheck {
 
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_alphanumeric(char c) {
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
 // The views returned here point into the argument.
 std::string_view trim(std::string_view text);                                // white space and NULs
 std::vector<std::string_view> split(std::string_view text, char separator);  // keeps empty pieces

@@ -20,7 +20,7 @@ struct PortCounters {
 struct InterfaceCounters {
   std::string interface;
   Fact<CounterValues> values;  // ethtool statistics, less the per-queue ones
-  RAILCHECK_FIELDS(interface, values)
+  RAILCHECK_FIELDS(interface | kPlain, values)
 };
 
 // The second step of collection, once roles are known: nothing else is polled.
@@ -36,7 +36,7 @@ struct Details {
   std::vector<PortCounters> ports;
   std::vector<InterfaceCounters> interfaces;
   std::vector<RouteLookup> routes;
-  RAILCHECK_FIELDS(monotonic_seconds, ports, interfaces, routes)
+  RAILCHECK_FIELDS(monotonic_seconds | kVolatile, ports, interfaces, routes | kVolatile)
 };
 
 }  // namespace railcheck

@@ -203,7 +203,7 @@ class EnvFileReader {
     if (!is_assignment(word.text)) return fail("expected NAME=value");
     if (launched_) return fail("this follows a launch line; give one command's variables");
     const std::string name(assigned_name(word.text));
-    // Where a log goes decides nothing.
+    // No check depends on a log file's path.
     const bool judged = is_fabric_variable(name) && !name.ends_with("DEBUG_FILE") &&
                         !name.ends_with("LOG_FILE") && !name.ends_with("DUMP_FILE");
     if (word.unresolved && (judged || (inherited_ && contains(word.text, "$("))))

@@ -4,12 +4,12 @@
 #include <string>
 #include <utility>
 
-#include "base/reflect.h"
+#include "model/marks.h"
 
 namespace railcheck {
 
 // Why a fact has no value.
-//   unseen  nobody could look: the source is missing from a tree, or does not exist in a pod
+//   unseen  it could not be looked for: the source is missing from a tree, or does not exist in a pod
 //   absent  it was looked for and is known not to be there
 //   denied  not permitted
 //   failed  the read itself went wrong
@@ -18,7 +18,7 @@ RAILCHECK_ENUM(GapKind, unseen, absent, denied, failed);
 struct Gap {
   GapKind gap = GapKind::unseen;
   std::string reason;
-  RAILCHECK_FIELDS(gap, reason)
+  RAILCHECK_FIELDS(gap, reason | kFreeText)
 };
 
 inline Gap unseen(std::string reason) { return {GapKind::unseen, std::move(reason)}; }

@@ -18,7 +18,7 @@ struct Nvlink {
   NvlinkPeer peer = NvlinkPeer::unknown;
   std::string peer_pci;      // empty if the far end is not visible
   NameMap<uint64_t> errors;  // replay, recovery, crc ...: lifetime counts
-  RAILCHECK_FIELDS(index, active, speed_gbs, peer, peer_pci, errors)
+  RAILCHECK_FIELDS(index, active, speed_gbs, peer, peer_pci | kPlain, errors | kPerMachine)
 };
 
 struct GpuFabric {
@@ -27,7 +27,7 @@ struct GpuFabric {
   std::string cluster_uuid;  // empty when all zero: no multi-node NVLink
   uint32_t clique = 0;
   bool degraded = false;
-  RAILCHECK_FIELDS(state, status, cluster_uuid, clique, degraded)
+  RAILCHECK_FIELDS(state, status, cluster_uuid | kSerial, clique, degraded)
 };
 
 struct NvmlGpu {
@@ -51,9 +51,10 @@ struct NvmlGpu {
   Fact<std::vector<Nvlink>> nvlinks;
   Strings nvlink_peers;  // GPUs that NVML says it reaches over NVLink, by PCI address
   Fact<GpuFabric> fabric;
-  RAILCHECK_FIELDS(index, pci, name, uuid, compute_capability, sms, memory_bytes, bar1_bytes, pcie_generation,
-                   pcie_max_generation, pcie_width, pcie_max_width, performance_state, utilization_percent,
-                   compute_processes, c2c, mig, nvlinks, nvlink_peers, fabric)
+  RAILCHECK_FIELDS(index, pci | kPlain, name | kPlain, uuid | kSerial, compute_capability, sms,
+                   memory_bytes | kPerMachine, bar1_bytes, pcie_generation | kVolatile, pcie_max_generation,
+                   pcie_width, pcie_max_width, performance_state | kVolatile, utilization_percent | kVolatile,
+                   compute_processes | kVolatile, c2c, mig, nvlinks, nvlink_peers | kPlain, fabric)
 };
 
 // In a pod, only the GPUs that it was given.
@@ -61,7 +62,7 @@ struct Nvml {
   Fact<std::string> driver_version;
   Fact<int> cuda_version;  // 13000 for 13.0
   std::vector<NvmlGpu> gpus;
-  RAILCHECK_FIELDS(driver_version, cuda_version, gpus)
+  RAILCHECK_FIELDS(driver_version | kVersion, cuda_version, gpus)
 };
 
 // An entry of /proc/driver/nvidia/gpus: what can be known without NVML.
@@ -71,7 +72,7 @@ struct NvidiaDriverGpu {
   Fact<std::string> uuid;
   Fact<int> minor;
   Fact<bool> can_open;
-  RAILCHECK_FIELDS(pci, model, uuid, minor, can_open)
+  RAILCHECK_FIELDS(pci | kPlain, model | kPlain, uuid | kSerial, minor, can_open)
 };
 
 inline constexpr int kKfdLinkPcie = 2;
@@ -99,8 +100,9 @@ struct KfdGpu {
   Fact<bool> can_open;
   Fact<int> compute_processes;
   std::vector<KfdLink> links;
-  RAILCHECK_FIELDS(node, pci, partition, device_id, gfx_target_version, compute_units, unique_id, hive_id,
-                   numa_node, can_open, compute_processes, links)
+  RAILCHECK_FIELDS(node, pci | kPlain, partition, device_id, gfx_target_version, compute_units,
+                   unique_id | kSerial, hive_id | kSerial, numa_node, can_open, compute_processes | kVolatile,
+                   links)
 };
 
 }  // namespace railcheck

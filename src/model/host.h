@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "model/box.h"
 #include "model/counters.h"
 #include "model/gpu.h"
 #include "model/network.h"
 #include "model/pci.h"
 #include "model/rdma.h"
+#include "model/system_info.h"
 #include "model/target.h"
 #include "model/workload.h"
 
@@ -20,7 +20,7 @@ struct Host {
   Target target;
   std::optional<std::string> unreachable;  // why nothing else here is filled in
   Strings cut_short;                       // steps of the inspection that hung, crashed or lost their stream
-  std::string settled_by;  // the target on the same machine that lent this pod the facts it cannot see
+  std::string settled_by;  // for a pod: the target on its node that supplied the facts that it cannot see
 
   SystemInfo box;
   Drivers drivers;
@@ -33,8 +33,9 @@ struct Host {
   Fact<std::vector<KfdGpu>> kfd_gpus;
   Workload workload;
   Details details;
-  RAILCHECK_FIELDS(target, unreachable, cut_short, settled_by, box, drivers, pci, rdma, verbs, network, nvml,
-                   nvidia_gpus, kfd_gpus, workload, details)
+  RAILCHECK_FIELDS(target | kVolatile, unreachable | kFreeText, cut_short | kFreeText,
+                   settled_by | name_of_a("host"), box, drivers, pci, rdma, verbs, network, nvml, nvidia_gpus,
+                   kfd_gpus, workload, details | kPerMachine)
 
   // Equal for targets on one machine.
   std::string machine_id() const;

@@ -14,14 +14,14 @@ struct BondMember {
   Fact<bool> active;  // not a backup
   Fact<int> aggregator;
   Fact<uint64_t> link_failures;
-  RAILCHECK_FIELDS(name, up, active, aggregator, link_failures)
+  RAILCHECK_FIELDS(name | kPlain, up, active, aggregator, link_failures | kPerMachine)
 };
 
 struct Bond {
   Fact<std::string> mode;  // "802.3ad", "balance-xor", "active-backup"
   Fact<std::string> hash_policy;
   std::vector<BondMember> members;
-  RAILCHECK_FIELDS(mode, hash_policy, members)
+  RAILCHECK_FIELDS(mode | kPlain, hash_policy | kPlain, members)
 };
 
 struct DscpMapping {
@@ -82,9 +82,10 @@ struct Interface {
   Fact<Dcb> dcb;           // absent on a device that has none, such as a VF or a macvlan
   Fact<bool> trusts_dscp;  // from DCB, or else from the qos/trust file of older OFED, which trees keep
   Fact<Ecn> ecn;
-  RAILCHECK_FIELDS(name, index, kind, hardware_type, mac, up, running, mtu, speed_mbps, carrier_changes,
-                   addresses, pci, master, lower, driver, driver_version, firmware, bond, rings, pause, dcb,
-                   trusts_dscp, ecn)
+  RAILCHECK_FIELDS(name | kPlain, index | kVolatile, kind | kPlain, hardware_type, mac | kSerial, up, running,
+                   mtu, speed_mbps, carrier_changes | kVolatile, addresses | kAddress, pci | kPlain,
+                   master | kPlain, lower | kPlain, driver | kPlain, driver_version | kVersion,
+                   firmware | kVersion, bond, rings, pause, dcb, trusts_dscp, ecn)
 };
 
 inline constexpr uint32_t kMainRouteTable = 254;
@@ -97,7 +98,8 @@ struct Route {
   std::string source;
   uint32_t table = kMainRouteTable;
   uint32_t metric = 0;
-  RAILCHECK_FIELDS(destination, gateway, interface, source, table, metric)
+  RAILCHECK_FIELDS(destination | kAddress, gateway | kAddress, interface | kPlain, source | kAddress, table,
+                   metric)
 };
 
 struct RouteRule {
@@ -108,7 +110,8 @@ struct RouteRule {
   std::string output_interface;
   uint32_t table = 0;
   std::string condition;  // what else it asks, in the words of `ip rule`: "not", "fwmark 0x1", "iif eth0"
-  RAILCHECK_FIELDS(priority, ipv6, from, to, output_interface, table, condition)
+  RAILCHECK_FIELDS(priority, ipv6, from | kAddress, to | kAddress, output_interface | kPlain, table,
+                   condition | kPlain)
 };
 
 struct Network {
@@ -118,7 +121,7 @@ struct Network {
   // net.ipv4.conf.<"all" or interface>.<arp_ignore, arp_announce, arp_filter, rp_filter, accept_local>
   Fact<NameMap<NameMap<int>>> ipv4_conf;
   Fact<Strings> hostname_addresses;  // what /etc/hosts gives for the host name; absent if it has no entry
-  RAILCHECK_FIELDS(interfaces, routes, rules, ipv4_conf, hostname_addresses)
+  RAILCHECK_FIELDS(interfaces, routes, rules, ipv4_conf, hostname_addresses | kAddress | kPerMachine)
 };
 
 // `ip route get DESTINATION from SOURCE [oif INTERFACE]`
@@ -126,7 +129,7 @@ struct RouteQuery {
   std::string source;
   std::string destination;
   std::string interface;  // may be empty
-  RAILCHECK_FIELDS(source, destination, interface)
+  RAILCHECK_FIELDS(source | kAddress, destination | kAddress, interface | kPlain)
   bool operator==(const RouteQuery&) const = default;
 };
 

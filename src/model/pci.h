@@ -37,9 +37,10 @@ struct PciDevice {
   Fact<uint32_t> acs_control;  // absent without the capability; denied without root
   Fact<uint64_t> bar1_bytes;
   Fact<bool> switch_management;  // its VPD says SMDL=SW_MNG
-  RAILCHECK_FIELDS(address, root, bridges, vendor, device, class_code, subsystem_vendor, subsystem_device,
-                   driver, numa_node, local_cpus, link, physfn, sriov_numvfs, sriov_totalvfs, iommu_type,
-                   iommu_group, acs_control, bar1_bytes, switch_management)
+  RAILCHECK_FIELDS(address | kPlain, root | kPlain, bridges | kPlain, vendor, device, class_code,
+                   subsystem_vendor, subsystem_device, driver | kPlain, numa_node, local_cpus | kPlain, link,
+                   physfn | kPlain, sriov_numvfs, sriov_totalvfs, iommu_type | kPlain,
+                   iommu_group | kPerMachine, acs_control, bar1_bytes, switch_management)
 };
 
 inline constexpr uint32_t kVendorNvidia = 0x10de;

@@ -270,8 +270,7 @@ Result<Waiver> read_waiver(const Entry& table, const Strings& known) {
     const auto named = [&](const std::string& id) {
       return name_matches(waiver.check, id, NameKind::device);
     };
-    if (!known.empty() && find_where(known, named) == nullptr)
-      return unknown_check(entry, waiver.check, known);
+    if (!known.empty() && !any_of(known, named)) return unknown_check(entry, waiver.check, known);
   }
   if (waiver.check.empty() && waiver.target.empty() && waiver.subject.empty()) {
     return table.error("a [[waiver]] needs a 'check', a 'target' or a 'subject'");

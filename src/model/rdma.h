@@ -18,7 +18,7 @@ struct Gid {
   std::string address;  // as IpAddress::text() gives it: dotted when it carries IPv4
   Fact<GidType> type;
   Fact<std::string> netdev;  // may belong to another network namespace
-  RAILCHECK_FIELDS(index, address, type, netdev)
+  RAILCHECK_FIELDS(index, address | kAddress, type, netdev | kPlain)
 };
 
 struct Pkey {
@@ -35,7 +35,7 @@ struct Pkey {
 struct TrafficClassOverride {
   std::optional<int> global_tos;
   Strings rules;
-  RAILCHECK_FIELDS(global_tos, rules)
+  RAILCHECK_FIELDS(global_tos, rules | kPlain)
 };
 
 struct RdmaPort {
@@ -52,8 +52,9 @@ struct RdmaPort {
   Fact<std::string> netdev;       // the interface that RDMA netlink or `parent` ties to it, in this namespace
   Fact<TrafficClassOverride> traffic_class;
   Fact<int> cm_default_tos;
-  RAILCHECK_FIELDS(number, state, physical_state, link_layer, rate_gbps, rate_text, lid, sm_lid, gids, pkeys,
-                   netdev, traffic_class, cm_default_tos)
+  RAILCHECK_FIELDS(number, state, physical_state | kPlain, link_layer, rate_gbps,
+                   rate_text | kPlain | kVolatile, lid | kPerMachine, sm_lid, gids, pkeys, netdev | kPlain,
+                   traffic_class, cm_default_tos)
 };
 
 struct RdmaDevice {
@@ -72,8 +73,9 @@ struct RdmaDevice {
   Fact<bool> can_open;        // its node under /dev/infiniband is there and may be opened
   Fact<Strings> mad_devices;  // umadN and issmN, as sysfs maps them
   std::vector<RdmaPort> ports;
-  RAILCHECK_FIELDS(name, pci, driver, node_type, node_guid, system_guid, firmware, hca_type, board_id,
-                   netdevs, uverbs, uverbs_abi, can_open, mad_devices, ports)
+  RAILCHECK_FIELDS(name | kPlain, pci | kPlain, driver | kPlain, node_type | kPlain, node_guid | kSerial,
+                   system_guid | kSerial, firmware | kVersion, hca_type | kPlain, board_id | kPlain,
+                   netdevs | kPlain, uverbs | kPlain, uverbs_abi, can_open, mad_devices | kPlain, ports)
 };
 
 struct VerbsPort {
@@ -89,7 +91,7 @@ struct VerbsDevice {
   std::string open_error;  // empty if it opened
   Fact<bool> dmabuf;       // ibv_reg_dmabuf_mr is supported
   std::vector<VerbsPort> ports;
-  RAILCHECK_FIELDS(name, open_error, dmabuf, ports)
+  RAILCHECK_FIELDS(name | kPlain, open_error | kFreeText, dmabuf, ports)
 };
 
 // What the workload's own libibverbs reports.
@@ -97,13 +99,13 @@ struct Verbs {
   std::string library;  // the real file, whose name carries the rdma-core version
   std::vector<VerbsDevice> devices;
   Strings warnings;  // what it printed, such as a provider's ABI mismatch
-  RAILCHECK_FIELDS(library, devices, warnings)
+  RAILCHECK_FIELDS(library | kFreeText, devices, warnings | kFreeText)
 };
 
 struct PortRef {
   std::string device;
   int port = 1;
-  RAILCHECK_FIELDS(device, port)
+  RAILCHECK_FIELDS(device | kPlain, port)
   bool operator==(const PortRef&) const = default;
 };
 

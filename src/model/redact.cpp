@@ -9,23 +9,15 @@
 #include "base/ip.h"
 #include "base/text.h"
 #include "model/record_strings.h"
-#include "model/variables.h"
 
 namespace railcheck {
 namespace {
 
-constexpr std::array kSerialKeys{"node_guid",    "system_guid", "mac",    "uuid",
-                                 "cluster_uuid", "unique_id",   "hive_id"};
-// These can look like an IPv4 address.
-constexpr std::array kVersionKeys{"version", "firmware", "driver_version", "nvidia_version",
-                                  "kernel",  "os",       "library"};
-// Where a name can turn up. Elsewhere a host that is called "ib0" or "active" must not change a fact.
-constexpr std::array kProseKeys{"cut_short", "unreachable", "reason",     "text",
-                                "path",      "warnings",    "open_error", "library"};
+constexpr Marks kMentionsNames = kFreeText | kSettingLine;
 // A variable with one of these endings names hosts.
 constexpr std::array kHostEndings{"_HOST", "_HOSTID",   "_COMM_ID",   "_HOST_IP",
                                   "_ADDR", "_ENDPOINT", "_ENDPOINTS", "_SERVER"};
-// A name of three labels that ends so is a host's, even if nothing else says that it is.
+// A name of three or more labels with one of these endings is taken for a host name.
 constexpr std::array kTopDomains{"com",   "net",   "org",      "edu", "gov",  "io", "ai",
                                  "cloud", "local", "internal", "svc", "corp", "lan"};
 constexpr size_t kLongestWord = 300;
@@ -58,14 +50,12 @@ IpAddress scrambled(const IpAddress& address, uint64_t key) {
   return result;
 }
 
-bool is_letter_or_digit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
-bool is_word_character(char c) { return is_letter_or_digit(c) || contains("._-:", {&c, 1}); }
-bool is_decimal_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_word_character(char c) { return is_alphanumeric(c) || contains("._-:", {&c, 1}); }
 
-// Whether the name is so unlike an ordinary word that it counts even as the end of one, and in any case.
+// A name such as gpu017 cannot be an ordinary word. It is replaced even inside a word, in upper or lower
+// case.
 bool is_distinctive(std::string_view name) {
-  return name.size() >= 5 && std::any_of(name.begin(), name.end(), is_decimal_digit) &&
-         !is_decimal_digit(name[0]);
+  return name.size() >= 5 && any_of(name, is_digit) && !is_digit(name[0]);
 }
 
 // Where a name counts. A namespace called "cuda" must not change UCX_TLS=cuda_copy, which is no path.
@@ -77,13 +67,10 @@ class Redactor {
 
   void replace_identity(Host& host) {
     Target& target = host.target;
-    rename(target.name, target.kind == TargetKind::pod ? "pod" : "host");
-    rename(target.node, "node");
-    rename(host.settled_by, "host");
-    rename(target.kube_namespace, "namespace");
-    rename(target.container, "container");
-    rename(target.model, "model");
-    rename(target.job, "job");
+    visit_strings(host, [&](const Marks& marks, std::string& text) {
+      const bool pod = &text == &target.name && target.kind == TargetKind::pod;
+      if (!marks.stand_in.empty()) rename(text, pod ? "pod" : marks.stand_in);
+    });
     if (const size_t at = target.address.rfind('@'); at != std::string::npos) {
       std::string user = target.address.substr(0, at);
       rename(user, "user");
@@ -92,29 +79,29 @@ class Redactor {
     if (!target.address.empty()) target.address = target.name;
     for (const Interface& interface : host.network.interfaces.or_empty()) devices_.insert(interface.name);
     for (const RdmaDevice& device : host.rdma.or_empty()) devices_.insert(device.name);
-    for (auto& [label, value] : target.node_labels) rename(value, "group");
-    if (host.box.boot_id.known()) rename(*host.box.boot_id, "boot");
-    if (host.box.hostname.known()) rename(*host.box.hostname, "host");
-    visit_strings(host, "", [this](std::string_view key, std::string& text) {
-      if (has(kSerialKeys, key)) renumber(text);
-      if (has(kSerialKeys, key) || (has(kVersionKeys, key) && key != "library")) return;
-      // An address is told from a version inside a longer word only by being known.
+    visit_strings(host, [this](const Marks& marks, std::string& text) {
+      if (marks.any_of(kSerial)) renumber(text);
+      if (marks.any_of(kSerial | kVersion)) return;
+      // Inside a longer word only a known address is replaced, since a version looks the same.
       const std::string bare = text.substr(0, text.find('/'));
       if (const std::optional<IpAddress> address = IpAddress::parse(bare); address && address->is_v4())
         stand_ins_.emplace(bare, scrambled(*address, key_).text());
-      if (holds_names(key))
-        learn_names(key == "text" ? trim(std::string_view(text).substr(0, text.find('='))) : key, text);
+      if (marks.any_of(kFreeText)) learn_names(marks.key, text);
+      if (marks.any_of(kSettingLine))
+        learn_names(trim(std::string_view(text).substr(0, text.find('='))), text);
     });
   }
 
   void replace_mentions(Host& host) {
-    visit_strings(host, "", [this](std::string_view key, std::string& text) {
-      if (has(kSerialKeys, key)) return;
-      if (holds_names(key)) {
+    visit_strings(host, [this](const Marks& marks, std::string& text) {
+      if (marks.any_of(kSerial) || text.empty()) return;
+      if (marks.any_of(kMentionsNames)) {
         const bool has_path = text.find_first_of("/.") != std::string::npos;
         text = with_words_replaced(text, has_path ? NameSearch::inside_words : NameSearch::whole_words);
-      } else if (!has(kVersionKeys, key)) {
+      } else if (marks.any_of(kPlain | kAddress) || !marks.stand_in.empty()) {
         text = with_words_replaced(text, NameSearch::none);
+      } else if (!marks.any_of(kVersion)) {
+        text = "redacted";  // no mark says that it is safe
       }
       renumber_devices(text);
     });
@@ -127,10 +114,6 @@ class Redactor {
   }
 
  private:
-  static bool holds_names(std::string_view key) {
-    return has(kProseKeys, key) || (contains(key, "_") && is_fabric_variable(key));
-  }
-
   void rename(std::string& name, std::string_view kind) {
     if (name.empty() || name == "localhost") return;
     const auto [entry, added] = stand_ins_.emplace(name, "");
@@ -147,8 +130,7 @@ class Redactor {
 
   // The hosts, users and GPUs that only a variable, a path or a message names.
   void learn_names(std::string_view variable, std::string_view text) {
-    const bool of_hosts =
-        find_where(kHostEndings, [&](const char* end) { return variable.ends_with(end); }) != nullptr;
+    const bool of_hosts = any_of(kHostEndings, [&](const char* end) { return variable.ends_with(end); });
     for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
       for (end = start; end < text.size() && is_word_character(text[end]);) ++end;
       const std::string_view before = text.substr(0, start);
@@ -225,8 +207,8 @@ class Redactor {
   // Finds gpu-1 in nccl_gpu-1.log, but not in gpu-12. The longest name wins.
   std::string with_names_replaced(std::string_view word, NameSearch search) const {
     const auto is_edge = [&](size_t at) {
-      return at == 0 || at == word.size() || !is_letter_or_digit(word[at - 1]) ||
-             !is_letter_or_digit(word[at]) || (is_decimal_digit(word[at - 1]) && !is_decimal_digit(word[at]));
+      return at == 0 || at == word.size() || !is_alphanumeric(word[at - 1]) || !is_alphanumeric(word[at]) ||
+             (is_digit(word[at - 1]) && !is_digit(word[at]));
     };
     std::string result;
     for (size_t start = 0, end = 0; start < word.size(); start = std::max(end, start + 1)) {

@@ -28,7 +28,7 @@ std::string snapshot_to_json(const Snapshot& snapshot) {
 
 Result<Snapshot> snapshot_from_json(std::string_view text) {
   Snapshot snapshot;
-  // A newer schema may come to light only after a target that does not fit; it is the better message.
+  // If the schema is newer, report that instead of the target that could not be read.
   Result<> decoded;
   const auto add_target = [&](JsonView element) -> Result<> {
     if (snapshot.targets.size() == kMaxExpandedNames) return fail("more than {} targets", kMaxExpandedNames);
@@ -36,7 +36,7 @@ Result<Snapshot> snapshot_from_json(std::string_view text) {
     Result<Host> host = from_json<Host>(element);
     if (host && host->target.name.empty()) host = fail("it has no .target.name");
     if (host) {
-      // An older railcheck let more through.
+      // An older railcheck filtered fewer secrets.
       if (auto& variables = host->workload.variables; variables.known())
         std::erase_if(*variables, [](const auto& entry) { return names_secret(entry.first); });
       hide_secrets(*host);

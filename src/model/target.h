@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/containers.h"
-#include "base/reflect.h"
+#include "model/marks.h"
 
 namespace railcheck {
 
@@ -26,8 +26,10 @@ struct Target {
   NameMap<std::string> node_labels;  // only those that describe the topology
   bool host_network = false;
 
-  RAILCHECK_FIELDS(name, kind, node, address, ip, kube_namespace, container, node_ip, role, model, job,
-                   node_labels, host_network)
+  RAILCHECK_FIELDS(name | name_of_a("host"), kind, node | name_of_a("node"), address | kAddress,
+                   ip | kAddress, kube_namespace | name_of_a("namespace"), container | name_of_a("container"),
+                   node_ip | kAddress, role | kPlain, model | name_of_a("model"), job | name_of_a("job"),
+                   node_labels | name_of_a("group"), host_network)
 };
 
 }  // namespace railcheck

@@ -40,9 +40,8 @@ constexpr std::array kFabricNames{"cuda_visible_devices",
 bool is_fabric_variable(std::string_view name) {
   const std::string lowered = lower(name);
   const auto begins = [&](const char* prefix) { return lowered.starts_with(prefix); };
-  const bool listed = std::any_of(kFabricPrefixes.begin(), kFabricPrefixes.end(), begins) ||
-                      std::any_of(kNarrowPrefixes.begin(), kNarrowPrefixes.end(), begins) ||
-                      has(kFabricNames, lowered);
+  const bool listed =
+      any_of(kFabricPrefixes, begins) || any_of(kNarrowPrefixes, begins) || has(kFabricNames, lowered);
   return listed && !names_secret(name);
 }
 

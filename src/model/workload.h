@@ -25,7 +25,7 @@ RAILCHECK_ENUM(WorkloadOrigin, own, serving_process, chosen_process, env_file);
 struct ConfigLine {
   int number = 0;
   std::string text;  // exactly as written, since each library has its own grammar
-  RAILCHECK_FIELDS(number, text)
+  RAILCHECK_FIELDS(number, text | kSettingLine)
 };
 
 RAILCHECK_ENUM(ConfigKind, nccl, rccl, ucx);
@@ -35,7 +35,7 @@ struct ConfigFile {
   ConfigKind kind = ConfigKind::nccl;
   std::string path;
   Fact<std::vector<ConfigLine>> lines;
-  RAILCHECK_FIELDS(kind, path, lines)
+  RAILCHECK_FIELDS(kind, path | kFreeText, lines)
 };
 
 // The copy of a library that the workload has loaded, or would load.
@@ -46,7 +46,7 @@ struct WorkloadLibrary {
   // ucx: its modules (uct_ib, uct_cuda ...). ibverbs: its providers (mlx5, rxe ...).
   // deepep: EP_RDMA_GBS and EP_NIC_NAME where that build reads them, and "revision-a" or "revision-b".
   Fact<Strings> features;
-  RAILCHECK_FIELDS(path, version, loaded, features)
+  RAILCHECK_FIELDS(path | kFreeText, version | kVersion, loaded, features | kPlain)
 };
 
 inline constexpr int64_t kUnlimited = -1;
@@ -56,13 +56,13 @@ struct DeclaredPciDevice {
   std::string address;
   Strings switches;  // the enclosing <pci> elements, outermost first
   int numa_node = -1;
-  RAILCHECK_FIELDS(address, switches, numa_node)
+  RAILCHECK_FIELDS(address | kPlain, switches | kPlain, numa_node)
 };
 
 struct TopologyFile {
   std::string path;
   std::vector<DeclaredPciDevice> devices;
-  RAILCHECK_FIELDS(path, devices)
+  RAILCHECK_FIELDS(path | kFreeText, devices)
 };
 
 struct Workload {
@@ -89,9 +89,9 @@ struct Workload {
   Fact<uint64_t> shm_free_bytes;
   // Those that exist: infiniband/*, gdrdrv, kfd, nvidia-caps-imex-channels/*; relative to /dev.
   Fact<Strings> device_nodes;
-  RAILCHECK_FIELDS(origin, pid, program, hints, variables, config_files, libraries, has_ibstat, topology_file,
-                   uid, ipc_lock, memlock_bytes, open_files, open_files_hard, shm_bytes, shm_free_bytes,
-                   device_nodes)
+  RAILCHECK_FIELDS(origin, pid | kVolatile, program | kPlain, hints | kPlain, variables | kFreeText,
+                   config_files, libraries, has_ibstat, topology_file, uid, ipc_lock, memlock_bytes,
+                   open_files, open_files_hard, shm_bytes, shm_free_bytes | kVolatile, device_nodes | kPlain)
 };
 
 }  // namespace railcheck

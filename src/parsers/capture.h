@@ -35,7 +35,7 @@ struct Capture {
   LibraryLog log;
   std::string own_document;  // a JSON document of railcheck's, whole or not
   RAILCHECK_FIELDS(schema, lines, blank, left_out, perftest, iperf3, nccl_tests, nixlbench, inventories, pods,
-                   log)
+                   log, own_document | kNotInJson)
 
   bool recognised() const;
 };

@@ -41,7 +41,7 @@ struct Frame {
   std::string error;
   int code = 0;
   std::string body;
-  RAILCHECK_FIELDS(type, id, worker, as_workload, method, seconds, error, code)
+  RAILCHECK_FIELDS(type, id, worker, as_workload, method, seconds, error, code, body | kNotInJson)
 };
 
 std::string encode(const Frame& frame);

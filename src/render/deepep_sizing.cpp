@@ -81,7 +81,7 @@ void write_side(JsonWriter& out, std::string_view key, const GpuBandwidth& bandw
 void write_sizing(JsonWriter& out, const SmSizing& sizing) {
   if (sizing.right)
     for_each_field(*sizing.right,
-                   [&](std::string_view key, const auto& value) { write_member(out, key, value); });
+                   [&](const Marks& field, const auto& value) { write_member(out, field.key, value); });
   write_member(out, "revision", sizing.inputs.revision);
   write_member(out, "inputs", sizing.inputs);
   write_member(out, "assumptions", sizing.assumptions);

@@ -8,8 +8,9 @@
 
 namespace railcheck::analysis {
 
-// Targets pair by name, then by node; a lone target pairs with a lone target. What moves by itself (uptime,
-// traffic counters, an idle GPU's link speed) is left out; between two machines, so is what names them.
+// Targets pair by name, then by node; a lone target pairs with a lone target. Facts that change by themselves
+// (uptime, traffic counters, an idle GPU's link speed) are left out. So are the names and serial numbers of
+// two machines.
 Difference compare_snapshots(const std::vector<Host>& before, const std::vector<Host>& after);
 
 // What got worse between two snapshots: what a target has less of, and what the checks newly find or miss.

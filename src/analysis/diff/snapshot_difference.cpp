@@ -4,32 +4,12 @@
 #include "base/ip.h"
 #include "base/text.h"
 #include "model/host_json.h"
+#include "model/record_strings.h"
 
 namespace railcheck::analysis {
 namespace {
 
 constexpr std::string_view kNoText = "(none)";
-
-constexpr std::array kRestlessKeys{"target",
-                                   "uptime_seconds",
-                                   "monotonic_seconds",
-                                   "pid",
-                                   "shm_free_bytes",
-                                   "carrier_changes",
-                                   "utilization_percent",
-                                   "performance_state",
-                                   "pcie_generation",
-                                   "compute_processes",
-                                   "rate_text"};
-
-constexpr std::array kMachineKeys{"hostname",     "boot_id",
-                                  "node_guid",    "system_guid",
-                                  "uuid",         "mac",
-                                  "lid",          "details",
-                                  "errors",       "link_failures",
-                                  "unique_id",    "hive_id",
-                                  "iommu_group",  "hostname_addresses",
-                                  "memory_bytes", "cluster_uuid"};
 
 constexpr std::array kErrorWords{"err",     "downed",   "down_events", "discard",
                                  "retries", "recovery", "crc",         "ignored"};
@@ -54,6 +34,14 @@ std::string without_address(const std::string& text) {
                      contains(text, "/") ? text.substr(text.find('/')) : "");
 }
 
+// The members with one of these marks are reset, so that they compare equal.
+std::string json_without(Host host, const Marks& ignored) {
+  visit_nested(host, {}, [&]<typename Value>(const Marks& marks, Value& value) {
+    if (marks.any_of(ignored)) value = Value{};
+  });
+  return to_json(host);
+}
+
 class HostComparison {
  public:
   HostComparison(const Host& before, const Host& after) : after_(after) {
@@ -68,8 +56,9 @@ class HostComparison {
       record({}, "target", state(before), state(after));
       return;
     }
-    const Result<JsonDocument> a = JsonDocument::parse(to_json(before));
-    const Result<JsonDocument> b = JsonDocument::parse(to_json(after));
+    const Marks ignored = same_place_ ? kVolatile : kVolatile | kPerMachine | kSerial;
+    const Result<JsonDocument> a = JsonDocument::parse(json_without(before, ignored));
+    const Result<JsonDocument> b = JsonDocument::parse(json_without(after, ignored));
     if (a && b) compare({}, a->root(), b->root());
   }
 
@@ -92,27 +81,24 @@ class HostComparison {
   }
 
   bool is_noise(const Place& place, std::string_view key) const {
-    if (has(kRestlessKeys, key) || (!same_place_ && has(kMachineKeys, key))) return true;
-    if (place.path == "details") return key == "routes";
     if (place.path.starts_with("details.") &&
         (place.path.ends_with("standard") || place.path.ends_with("hardware") ||
          place.path.ends_with("values"))) {
       return std::none_of(kErrorWords.begin(), kErrorWords.end(),
                           [&](const char* word) { return contains(key, word); });
     }
-    if (key == "index") return place.path == "network.interfaces";
     if (key != "speed_gts") return false;
     // A GPU, and the bridge above it, slow their link when idle.
-    return find_where(after_.pci.or_empty(), [&](const PciDevice& device) {
-             const bool gpu = device.vendor.is(kVendorNvidia) || device.vendor.is(kVendorAmd);
-             return gpu && (device.address == place.subject ||
-                            (!device.bridges.empty() && device.bridges.back() == place.subject));
-           }) != nullptr;
+    return any_of(after_.pci.or_empty(), [&](const PciDevice& device) {
+      const bool gpu = device.vendor.is(kVendorNvidia) || device.vendor.is(kVendorAmd);
+      return gpu && (device.address == place.subject ||
+                     (!device.bridges.empty() && device.bridges.back() == place.subject));
+    });
   }
 
   std::string comparable(const std::string& text) const { return same_place_ ? text : without_address(text); }
 
-  // What tells an element from its siblings, so that one more of them does not shift the rest.
+  // Elements are paired by this key, so that an added element does not shift the rest.
   std::string key_of(const Place& place, JsonView element) const {
     if (!element.is_object()) return comparable(brief(element));
     if (element["port"].is_object())

@@ -1,6 +1,6 @@
-// Rails are the kind of port that would carry the most for the GPUs. Its sound ports are rails outright. One
-// that is down, slow or unconfigured is a rail if it fills a gap among them, and otherwise was never meant to
-// be one.
+// Groups the ports by model and transport, and picks the group with the most bandwidth for the GPUs. The
+// working ports of that group are rails. A port that is down, slow or unconfigured is a rail only if it fills
+// a gap among them.
 
 #include "analysis/topology/candidates.h"
 
@@ -19,21 +19,21 @@ namespace {
 
 using RailCandidates = std::vector<const RailCandidate*>;
 
-// A port away from the GPUs is worth less to them; the workload's choice settles a tie.
+// A port that shares no PCIe switch with a GPU counts for less. The workload's device lists break a tie.
 constexpr double kFarWeight = 0.25;
 constexpr double kExcludedWeight = 0.9;
-// This many cards of one model were fitted for a purpose, even if none has a link.
-constexpr size_t kPurposefulCards = 4;
+// This many cards of one model are taken for rails, even if none has a link.
+constexpr size_t kCardsThatImplyRails = 4;
 
 template <typename Predicate>
-RailCandidates those(RailCandidates ports, const Predicate& matches) {
+RailCandidates ports_where(RailCandidates ports, const Predicate& matches) {
   std::erase_if(ports, [&](const RailCandidate* port) { return !matches(*port); });
   return ports;
 }
 
 template <typename Predicate>
 bool any_port(const RailCandidates& ports, const Predicate& matches) {
-  return std::any_of(ports.begin(), ports.end(), [&](const RailCandidate* port) { return matches(*port); });
+  return any_of(ports, [&](const RailCandidate* port) { return matches(*port); });
 }
 
 bool is_near(const RailCandidate& port) { return !port.near_gpus.empty(); }
@@ -61,10 +61,10 @@ bool same_build(const RailCandidate& a, const RailCandidate& b) {
 // The ports of one model and transport.
 struct PortKind {
   RailCandidates ports;
-  double rate = 0;      // the one at which it carries most
-  double capacity = 0;  // weighted, as if its cards without a link had one
-  bool front = false;   // every port with a link carries the default route
-  bool meant = true;    // it has a link, or looks as if it should
+  double rate = 0;         // the port rate that adds up to the most bandwidth
+  double capacity = 0;     // weighted, as if its cards without a link had one
+  bool front = false;      // every port with a link carries the default route
+  bool in_service = true;  // some port has a link, or is expected to have one
 };
 
 double usual_rate(const RailCandidates& ports, bool by_total) {
@@ -99,11 +99,12 @@ double capacity_of(const RailCandidates& ports, double presumed_gbps) {
 }
 
 PortKind describe_kind(const RailCandidates& ports, double fastest, bool gpus_seen) {
-  const RailCandidates live = those(ports, has_link);
-  const RailCandidates inner = those(live, [](const RailCandidate& port) { return !port.default_route; });
+  const RailCandidates live = ports_where(ports, has_link);
+  const RailCandidates inner =
+      ports_where(live, [](const RailCandidate& port) { return !port.default_route; });
   const bool many_dead =
-      count_cards(those(ports, [&](const RailCandidate& port) { return on_dead_card(port, ports); })) >=
-      kPurposefulCards;
+      count_cards(ports_where(ports, [&](const RailCandidate& port) { return on_dead_card(port, ports); })) >=
+      kCardsThatImplyRails;
   const auto wanted = [](const RailCandidate& port) {
     return port.listed == DeviceListMatch::named ||
            (is_near(port) && port.listed != DeviceListMatch::excluded);
@@ -113,34 +114,34 @@ PortKind describe_kind(const RailCandidates& ports, double fastest, bool gpus_se
           .rate = rate,
           .capacity = capacity_of(ports, live.empty() ? fastest : rate),
           .front = !live.empty() && inner.empty() && !many_dead,
-          .meant = !live.empty() || many_dead || any_port(ports, wanted)};
+          .in_service = !live.empty() || many_dead || any_port(ports, wanted)};
 }
 
 PortKind best_kind(const RailCandidates& all, bool gpus_seen) {
   const double fastest = usual_rate(all, false);
   const auto merit = [&](const PortKind& kind) {
     const double rate = any_port(kind.ports, has_link) ? kind.rate : fastest;
-    return std::tuple(kind.meant, !kind.ports[0]->nic->software, gpus_seen ? 0 : rate, kind.capacity);
+    return std::tuple(kind.in_service, !kind.ports[0]->nic->software, gpus_seen ? 0 : rate, kind.capacity);
   };
   std::optional<PortKind> inner;
   std::optional<PortKind> front;
   for (const RailCandidate* port : all) {
     const RailCandidates ports =
-        those(all, [&](const RailCandidate& other) { return same_kind(*port, other); });
+        ports_where(all, [&](const RailCandidate& other) { return same_kind(*port, other); });
     if (ports.front() != port) continue;
     PortKind kind = describe_kind(ports, fastest, gpus_seen);
     std::optional<PortKind>& best = kind.front ? front : inner;
     if (!best || merit(kind) > merit(*best)) best = std::move(kind);
   }
   if (!inner) return front.value_or(PortKind{});
-  return front && (!inner->meant || front->capacity > inner->capacity) ? *front : *inner;
+  return front && (!inner->in_service || front->capacity > inner->capacity) ? *front : *inner;
 }
 
 class RailChoice {
  public:
   RailChoice(RailCandidates all, const Surroundings& surroundings)
-      : all_(std::move(all)), around_(surroundings), kind_(best_kind(all_, surroundings.machine_gpus > 0)) {
-    by_switch_ = 3 * those(kind_.ports, is_near).size() >= kind_.ports.size();
+      : all_(std::move(all)), machine_(surroundings), kind_(best_kind(all_, surroundings.machine_gpus > 0)) {
+    by_switch_ = 3 * ports_where(kind_.ports, is_near).size() >= kind_.ports.size();
     some_attached_ = any_port(kind_.ports, [](const RailCandidate& port) { return port.attached; });
     some_addressed_ =
         any_port(kind_.ports, [&](const RailCandidate& port) { return port.addressed && !in_front(port); });
@@ -150,15 +151,18 @@ class RailChoice {
   }
 
   void decide() {
-    rails_ = those(all_, [&](const RailCandidate& port) { return is_typical(port) || is_asked_for(port); });
+    rails_ =
+        ports_where(all_, [&](const RailCandidate& port) { return is_typical(port) || is_asked_for(port); });
     if (by_switch_) {
       fill_switches();
     } else {
       fill_count();
     }
-    admit(those(all_, [&](const RailCandidate& port) { return is_configured_twin(port); }), all_.size());
+    admit(ports_where(all_, [&](const RailCandidate& port) { return is_configured_second_port(port); }),
+          all_.size());
     if (rails_.empty())
-      rails_ = those(kind_.ports, [&](const RailCandidate& port) { return same_build(port, *pattern_); });
+      rails_ =
+          ports_where(kind_.ports, [&](const RailCandidate& port) { return same_build(port, *pattern_); });
     drop_excluded_surplus();
     for (const RailCandidate* port : all_) {
       std::tie(port->nic->role, port->nic->role_reason) =
@@ -184,7 +188,7 @@ class RailChoice {
            same_build(port, *pattern_) && !is_slow(port) && (!port.model.empty() || !in_front(port));
   }
   // The other port of a rail's card, given an address but without a link.
-  bool is_configured_twin(const RailCandidate& port) const {
+  bool is_configured_second_port(const RailCandidate& port) const {
     return !port.linked && port.nic->subnet && !in_front(port) && port.listed != DeviceListMatch::excluded &&
            !kind_.front &&
            any_port(rails_, [&](const RailCandidate& rail) { return rail.card == port.card; });
@@ -192,11 +196,11 @@ class RailChoice {
 
   const RailCandidate* commonest_build() const {
     const auto support = [&](const RailCandidate* one) {
-      const RailCandidates alike = those(kind_.ports, [&](const RailCandidate& port) {
+      const RailCandidates alike = ports_where(kind_.ports, [&](const RailCandidate& port) {
         return same_build(port, *one) && !is_slow(port) && !in_front(port) && !is_misplaced(port);
       });
       const size_t cards = count_cards(alike);
-      return std::tuple(any_port(alike, has_link) || cards >= kPurposefulCards, cards, is_sound(*one),
+      return std::tuple(any_port(alike, has_link) || cards >= kCardsThatImplyRails, cards, is_sound(*one),
                         one->bonded);
     };
     return *std::max_element(
@@ -218,9 +222,9 @@ class RailChoice {
   }
 
   // Whether it could be a rail with a fault, or a different card fitted in a rail's place.
-  bool could_stand_in(const RailCandidate& port) const {
+  bool could_be_rail(const RailCandidate& port) const {
     if (port.nic->software != pattern_->nic->software) return false;
-    if (is_detached(port)) return around_.confined && rails_.size() < wanted(around_.own_gpus);
+    if (is_detached(port)) return machine_.confined && rails_.size() < wanted(machine_.own_gpus);
     if (works(port) && port.nic->transport == pattern_->nic->transport) {
       return !in_front(port) || port.model == pattern_->model;
     }
@@ -233,7 +237,7 @@ class RailChoice {
 
   void admit(const RailCandidates& ports, size_t room) {
     for (const RailCandidate* port : ports) {
-      if (room == 0 || has(rails_, port) || !could_stand_in(*port)) continue;
+      if (room == 0 || has(rails_, port) || !could_be_rail(*port)) continue;
       rails_.push_back(port);
       --room;
     }
@@ -244,11 +248,11 @@ class RailChoice {
   // Each switch should have as many rails for its GPUs as most switches do.
   void fill_switches() {
     std::vector<Strings> switches;
-    for (const RailCandidate* port : those(all_, is_near)) add_unique(switches, port->near_gpus);
+    for (const RailCandidate* port : ports_where(all_, is_near)) add_unique(switches, port->near_gpus);
     std::vector<double> ratios;
     for (const Strings& gpus : switches) {
       const size_t typical =
-          those(rails_, [&](const RailCandidate& port) { return port.near_gpus == gpus; }).size();
+          ports_where(rails_, [&](const RailCandidate& port) { return port.near_gpus == gpus; }).size();
       if (typical > 0) ratios.push_back(static_cast<double>(typical) / static_cast<double>(gpus.size()));
     }
     std::sort(ratios.begin(), ratios.end());
@@ -256,18 +260,18 @@ class RailChoice {
 
     for (const Strings& gpus : switches) {
       const auto is_here = [&](const RailCandidate& port) { return port.near_gpus == gpus; };
-      const RailCandidates here = those(all_, [&](const RailCandidate& port) {
+      const RailCandidates here = ports_where(all_, [&](const RailCandidate& port) {
         return is_here(port) && (port.near_own_gpu || !is_detached(port));
       });
-      const size_t cards =
-          count_cards(those(here, [&](const RailCandidate& port) { return same_build(port, *pattern_); }));
+      const size_t cards = count_cards(
+          ports_where(here, [&](const RailCandidate& port) { return same_build(port, *pattern_); }));
       const size_t places = std::max(wanted(gpus.size()), std::min(cards, gpus.size()));
-      admit(here, shortfall(those(rails_, is_here).size(), places));
+      admit(here, shortfall(ports_where(rails_, is_here).size(), places));
     }
     const auto in_wrong_slot = [&](const RailCandidate& port) {
       return is_misplaced(port) && works(port) && !in_front(port) && same_build(port, *pattern_);
     };
-    admit(those(all_, in_wrong_slot), shortfall(rails_.size(), wanted(around_.machine_gpus)));
+    admit(ports_where(all_, in_wrong_slot), shortfall(rails_.size(), wanted(machine_.machine_gpus)));
   }
 
   bool fits_a_gap(const RailCandidate& port) const {
@@ -279,40 +283,41 @@ class RailChoice {
     return !second || count_cards(rails_) < rails_.size();
   }
 
-  bool is_convincing(const RailCandidate& port) const {
-    if (!fits_a_gap(port) || !could_stand_in(port) || is_detached(port)) return false;
+  bool is_likely_rail(const RailCandidate& port) const {
+    if (!fits_a_gap(port) || !could_be_rail(port) || is_detached(port)) return false;
     if (port.nic->transport != pattern_->nic->transport) return false;
-    // One working port shows no pattern that a card with neither link nor address would complete.
+    // A single working port is too little evidence that a card with neither link nor address is a rail.
     const bool bare = !port.linked && !port.addressed && !port.nic->software;
-    if (bare && rails_.size() == 1 && around_.machine_gpus <= 1 && all_.size() <= kPurposefulCards)
+    if (bare && rails_.size() == 1 && machine_.machine_gpus <= 1 && all_.size() <= kCardsThatImplyRails)
       return false;
     if (in_front(port)) return port.nic->rdma_mtu == pattern_->nic->rdma_mtu;
     return !is_slow(port) || (!port.model.empty() && same_build(port, *pattern_));
   }
 
-  // With no switches to go by, rails come one or more to a GPU, or in powers of two.
+  // Without PCIe switches, expects a whole number of rails for each GPU, or else a power of two.
   void fill_count() {
     const size_t have = rails_.size();
-    const size_t gpus = around_.machine_gpus;
-    const RailCandidates others = those(all_, [&](const RailCandidate& port) { return !has(rails_, &port); });
-    const RailCandidates convincing =
-        those(others, [&](const RailCandidate& port) { return is_convincing(port); });
+    const size_t gpus = machine_.machine_gpus;
+    const RailCandidates others =
+        ports_where(all_, [&](const RailCandidate& port) { return !has(rails_, &port); });
+    const RailCandidates likely =
+        ports_where(others, [&](const RailCandidate& port) { return is_likely_rail(port); });
     size_t places = gpus > 0 && have >= gpus ? (have + gpus - 1) / gpus * gpus : std::bit_ceil(have);
-    if (have == 0 || 2 * places <= have + convincing.size()) {
-      places = std::bit_floor(have + convincing.size());
-      admit(convincing, shortfall(have, places));
+    if (have == 0 || 2 * places <= have + likely.size()) {
+      places = std::bit_floor(have + likely.size());
+      admit(likely, shortfall(have, places));
     }
-    admit(those(others, [&](const RailCandidate& port) { return fits_a_gap(port); }),
-          shortfall(rails_.size(), std::max(places, around_.expected_rails)));
+    admit(ports_where(others, [&](const RailCandidate& port) { return fits_a_gap(port); }),
+          shortfall(rails_.size(), std::max(places, machine_.expected_rails)));
   }
 
   // Where every GPU has its rail without them, the ports that the workload leaves out serve something else.
   void drop_excluded_surplus() {
-    const RailCandidates kept =
-        those(rails_, [](const RailCandidate& port) { return port.listed != DeviceListMatch::excluded; });
+    const RailCandidates kept = ports_where(
+        rails_, [](const RailCandidate& port) { return port.listed != DeviceListMatch::excluded; });
     const size_t surplus = rails_.size() - kept.size();
-    if (around_.machine_gpus > 0 && kept.size() >= wanted(around_.machine_gpus) &&
-        2 * surplus <= kept.size() && kept.size() % around_.machine_gpus == 0) {
+    if (machine_.machine_gpus > 0 && kept.size() >= wanted(machine_.machine_gpus) &&
+        2 * surplus <= kept.size() && kept.size() % machine_.machine_gpus == 0) {
       rails_ = kept;
     }
   }
@@ -328,7 +333,7 @@ class RailChoice {
   }
 
   std::pair<NicRole, std::string> other_role(const RailCandidate& port) const {
-    if (!port.attached && (some_attached_ || around_.confined)) {
+    if (!port.attached && (some_attached_ || machine_.confined)) {
       return {NicRole::foreign, "its interface is in another network namespace"};
     }
     if (!port.linked) return {NicRole::spare, "no link, and no rail is missing in its place"};
@@ -344,12 +349,12 @@ class RailChoice {
   }
 
   RailCandidates all_;  // the likeliest rails first
-  Surroundings around_;
+  Surroundings machine_;
   PortKind kind_;
   bool by_switch_ = false;
   bool some_attached_ = false;
   bool some_addressed_ = false;
-  const RailCandidate* pattern_ = nullptr;  // built as most rails are
+  const RailCandidate* pattern_ = nullptr;  // a port with the model and board of most rails
   double ports_per_gpu_ = 1;
   RailCandidates rails_;
 };

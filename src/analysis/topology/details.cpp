@@ -71,12 +71,12 @@ class AddressBook {
     Subnet network;
   };
 
-  // A peer that is alone in its subnet, while the asker is not, has a mistake of its own.
+  // Skips a peer that is alone in its subnet while this target is not: that peer's address is probably wrong.
   bool is_plausible(const std::string& rail, const Entry& peer, const Subnet& own, bool alone) const {
     return peer.subnet.address.is_v4() == own.address.is_v4() && (alone || !is_alone(rail, peer.network));
   }
 
-  // It probes at doubling distances, which leaves a leaf of any size in a few steps.
+  // Tries peers at doubling distances, to get past those on the same leaf switch in a few steps.
   template <typename Predicate>
   static std::optional<IpAddress> following(const std::vector<Entry>& entries, size_t target,
                                             const Predicate& suits) {

@@ -59,7 +59,7 @@ bool DeviceList::matches(const DeviceEntry& entry, std::string_view name, std::o
 
 bool DeviceList::selects(std::string_view name, std::optional<int> port) const {
   const auto fits = [&](const DeviceEntry& entry) { return matches(entry, name, port); };
-  return (entries.empty() || find_where(entries, fits) != nullptr) != exclude;
+  return (entries.empty() || any_of(entries, fits)) != exclude;
 }
 
 DeviceList parse_nccl_devices(std::string_view text) { return nccl_list(text, 32); }

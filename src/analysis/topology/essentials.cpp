@@ -41,7 +41,7 @@ Strings unseen_essentials(const std::vector<Topology>& fleet) {
     if (unseen_rails(topology))
       targets_by_reason["the RDMA devices or their ports"].push_back(host.target.name);
     const auto unread = [](const ConfigFile& file) { return file.lines.hidden(); };
-    if (host.workload.variables.hidden() || find_where(host.workload.config_files, unread) != nullptr)
+    if (host.workload.variables.hidden() || any_of(host.workload.config_files, unread))
       targets_by_reason["the workload's settings"].push_back(host.target.name);
   }
   Strings reasons;

@@ -11,7 +11,7 @@ namespace railcheck::analysis {
 
 // The list of RDMA devices, or the ports of one of them.
 std::optional<Gap> unseen_devices(const Topology& topology);
-// Those, a rail's state, or the link layer of a port that may be a rail.
+// The same, or a rail's state, or the link layer of a port that may be a rail.
 std::optional<Gap> unseen_rails(const Topology& topology);
 // Whether the target has GPUs at all. A run can pass without knowing.
 std::optional<Gap> unseen_gpus(const Topology& topology);

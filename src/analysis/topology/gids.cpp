@@ -58,7 +58,7 @@ GidOwner gid_owner(const Host& host, const Gid& gid) {
     return interface->addresses.known() ? GidOwner::own : GidOwner::unknown;
   }
   const auto unread = [](const Interface& interface) { return interface.addresses.hidden(); };
-  const bool undecided = is_link_local(gid) || find_where(*host.network.interfaces, unread) != nullptr;
+  const bool undecided = is_link_local(gid) || any_of(*host.network.interfaces, unread);
   return !gid.netdev.known() && undecided ? GidOwner::unknown : GidOwner::other;
 }
 

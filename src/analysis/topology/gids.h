@@ -1,7 +1,7 @@
 #pragma once
 
-// A GID table lists the addresses of every network namespace that shares the port. Only its own work for a
-// target.
+// A GID table lists the addresses of every network namespace that shares the port. A target can use only the
+// GIDs of its own namespace.
 
 #include <optional>
 #include <vector>

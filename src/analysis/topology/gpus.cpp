@@ -23,7 +23,7 @@ Gpu gpu_at(const Host& host, const std::string& address, uint32_t vendor, std::s
 template <typename Entry>
 std::vector<const Entry*> given_among(const Host& host, const std::vector<Entry>& entries) {
   const auto opens = [](const Entry& entry) { return !entry.can_open.is(false); };
-  const bool take_all = !is_confined(host) && find_where(entries, opens) == nullptr;
+  const bool take_all = !is_confined(host) && !any_of(entries, opens);
   std::vector<const Entry*> given;
   for (const Entry& entry : entries) {
     if (take_all || opens(entry)) given.push_back(&entry);
@@ -125,8 +125,7 @@ NvlinkBundle nvlinks_between(const Gpu& a, const Gpu& b) {
 }
 
 bool has_node(const Gpu& gpu, int node) {
-  return find_where(gpu.partitions, [&](const KfdGpu* partition) { return partition->node == node; }) !=
-         nullptr;
+  return any_of(gpu.partitions, [&](const KfdGpu* partition) { return partition->node == node; });
 }
 
 const KfdLink* kfd_link(const Gpu& from, const Gpu& to) {
@@ -143,8 +142,7 @@ bool share_hive(const Gpu& a, const Gpu& b) {
 
 // Without NVML, NVSwitches on the PCI bus still show that the baseboard joins its GPUs.
 bool joined_by_baseboard(const Host& host, const Gpu& gpu) {
-  return gpu.nvml == nullptr && gpu.vendor == kVendorNvidia &&
-         find_where(host.pci.or_empty(), is_nvswitch) != nullptr;
+  return gpu.nvml == nullptr && gpu.vendor == kVendorNvidia && any_of(host.pci.or_empty(), is_nvswitch);
 }
 
 bool are_linked(const Gpu& a, const Gpu& b) {

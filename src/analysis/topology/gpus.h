@@ -13,7 +13,7 @@ namespace railcheck::analysis {
 // A pod or container, which sees the whole machine in sysfs but holds only a part of it.
 bool is_confined(const Host& host);
 
-// Those that it was given, by index, without their rails.
+// The GPUs that the target was given, by index, without their rails.
 std::vector<Gpu> describe_gpus(const Host& host);
 
 bool has_amd_gpus(const Topology& topology);

@@ -6,48 +6,48 @@ namespace railcheck::analysis {
 namespace {
 
 template <typename T>
-bool borrow(Fact<T>& own, const Fact<T>& on_node) {
+bool copy_if_hidden(Fact<T>& own, const Fact<T>& on_node) {
   if (!own.hidden() || on_node.hidden()) return false;
   own = on_node;
   return true;
 }
 
-// A macvlan or a VF says that it has no such thing; the port under it has.
+// Also replaces an absent fact: a macvlan or a VF has no DCB or ECN, but the port under it does.
 template <typename T>
-bool borrow_from_port(Fact<T>& own, const Fact<T>& on_node) {
+bool copy_if_not_known(Fact<T>& own, const Fact<T>& on_node) {
   if (own.known() || !on_node.known()) return false;
   own = on_node;
   return true;
 }
 
-bool borrow_pci(Host& pod, const Host& node) {
+bool copy_pci_facts(Host& pod, const Host& node) {
   if (!pod.pci.known()) return false;
-  bool borrowed = false;
+  bool copied = false;
   for (PciDevice& device : *pod.pci) {
     const PciDevice* on_node = node.pci_device(device.address);
     if (on_node == nullptr) continue;
-    borrowed |= borrow(device.acs_control, on_node->acs_control);
-    borrowed |= borrow(device.iommu_type, on_node->iommu_type);
+    copied |= copy_if_hidden(device.acs_control, on_node->acs_control);
+    copied |= copy_if_hidden(device.iommu_type, on_node->iommu_type);
   }
-  return borrowed;
+  return copied;
 }
 
-bool borrow_port_counters(Host& pod, const Nic& own, const Host& node, const Nic& on_node) {
+bool copy_port_counters(Host& pod, const Nic& own, const Host& node, const Nic& on_node) {
   const auto counters_in = [](auto& host, const Nic& nic) {
     return find_where(host.details.ports, [&](const PortCounters& port) { return port.port == nic.ref(); });
   };
   PortCounters* to = counters_in(pod, own);
   const PortCounters* from = counters_in(node, on_node);
   if (to == nullptr || from == nullptr) return false;
-  const bool standard = borrow(to->standard, from->standard);
-  return borrow(to->hardware, from->hardware) || standard;
+  const bool standard = copy_if_hidden(to->standard, from->standard);
+  return copy_if_hidden(to->hardware, from->hardware) || standard;
 }
 
 // The pod's interface takes the place of the physical ports under it.
-bool borrow_interface(Host& pod, Interface& interface, const Host& node, const Nic& on_node) {
+bool copy_interface_facts(Host& pod, Interface& interface, const Host& node, const Nic& on_node) {
   if (on_node.physical_interfaces.empty()) return false;
-  const bool dcb = borrow_from_port(interface.dcb, on_node.physical_interfaces.front()->dcb);
-  const bool ecn = borrow_from_port(interface.ecn, on_node.physical_interfaces.front()->ecn);
+  const bool dcb = copy_if_not_known(interface.dcb, on_node.physical_interfaces.front()->dcb);
+  const bool ecn = copy_if_not_known(interface.ecn, on_node.physical_interfaces.front()->ecn);
 
   CounterValues sums;
   for (const InterfaceCounters& counters : node.details.interfaces) {
@@ -74,31 +74,30 @@ const Nic* same_port_on_node(const Nic& own, const std::vector<Nic>& on_node) {
 }
 
 void add_node_facts_to_pod(Host& pod, const Host& node, const std::vector<Nic>& node_nics) {
-  bool borrowed = borrow_pci(pod, node);
+  bool copied = copy_pci_facts(pod, node);
   for (const Nic& own : describe_nics(pod)) {
     const Nic* on_node = same_port_on_node(own, node_nics);
     if (on_node == nullptr) continue;
     if (own.virtual_function == on_node->virtual_function) {
       RdmaDevice& device = (*pod.rdma)[static_cast<size_t>(own.device - pod.rdma->data())];
       RdmaPort& port = device.ports[static_cast<size_t>(own.port - own.device->ports.data())];
-      borrowed |= borrow(port.traffic_class, on_node->port->traffic_class);
-      borrowed |= borrow_port_counters(pod, own, node, *on_node);
+      copied |= copy_if_hidden(port.traffic_class, on_node->port->traffic_class);
+      copied |= copy_port_counters(pod, own, node, *on_node);
     }
     if (own.interface == nullptr || pod.target.host_network) continue;
     Interface& interface =
         (*pod.network.interfaces)[static_cast<size_t>(own.interface - pod.network.interfaces->data())];
-    borrowed |= borrow_interface(pod, interface, node, *on_node);
+    copied |= copy_interface_facts(pod, interface, node, *on_node);
   }
-  if (borrowed) pod.settled_by = node.target.name;
+  if (copied) pod.settled_by = node.target.name;
 }
 
-// 0 for a target that sees no more than a pod does.
-int rank_as_lender(const Host& host) {
+// Higher for a target that sees more of the node; 0 if it sees no more than a pod does.
+int node_visibility(const Host& host) {
   const bool own_network = host.target.kind == TargetKind::pod && !host.target.host_network;
   if (host.unreachable || own_network || !host.settled_by.empty()) return 0;
   const auto reads_acs = [](const PciDevice& device) { return device.acs_control.known(); };
-  return (host.target.kind == TargetKind::pod ? 1 : 2) +
-         (find_where(host.pci.or_empty(), reads_acs) != nullptr ? 2 : 0);
+  return (host.target.kind == TargetKind::pod ? 1 : 2) + (any_of(host.pci.or_empty(), reads_acs) ? 2 : 0);
 }
 
 }  // namespace
@@ -110,9 +109,9 @@ void add_node_facts(std::vector<Host>& hosts) {
   }
   for (const auto& [id, targets] : machines) {
     const Host* node = *std::max_element(targets.begin(), targets.end(), [](const Host* a, const Host* b) {
-      return rank_as_lender(*a) < rank_as_lender(*b);
+      return node_visibility(*a) < node_visibility(*b);
     });
-    if (targets.size() < 2 || rank_as_lender(*node) == 0) continue;
+    if (targets.size() < 2 || node_visibility(*node) == 0) continue;
     const std::vector<Nic> node_nics = describe_nics(*node);
     for (Host* pod : targets) {
       if (pod != node && pod->target.kind == TargetKind::pod) add_node_facts_to_pod(*pod, *node, node_nics);

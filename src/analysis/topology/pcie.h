@@ -46,7 +46,7 @@ std::string outermost_switch(const PciDevice& device);
 
 // From the device's own link, which is always there, up to the root port.
 std::vector<PcieHop> pcie_hops(const Host& host, const PciDevice& device);
-// Those of a, then those of b, as far as the switch where they meet.
+// The links of a, then those of b, as far as the switch where they meet.
 std::vector<PcieHop> pcie_hops_between(const Host& host, const PciDevice& a, const PciDevice& b);
 // The bridges that traffic between the two passes, where ACS could redirect it; the unseen are left out.
 std::vector<const PciDevice*> bridges_between(const Host& host, const PciDevice& a, const PciDevice& b);

@@ -46,10 +46,6 @@ QosPlacement QosChain::follow(const Marking& marking) const {
     placement.traffic_class = dcb->priority_to_class[index];
   }
   placement.lossless = has_priority(dcb->pfc_mask, priority);
-  if (ecn.known()) {
-    placement.ecn_notification = has_priority(ecn->notification_mask, priority);
-    placement.ecn_reaction = has_priority(ecn->reaction_mask, priority);
-  }
   return placement;
 }
 
@@ -68,7 +64,7 @@ std::vector<QosChain> qos_chains(const Nic& nic) {
     if (hides_its_settings(nic, *interface)) continue;
     chains.push_back({interface, interface->dcb, interface->ecn, nic.port->traffic_class});
   }
-  // A pod's interface has them once its node has lent them.
+  // A pod's interface has these settings only after add_node_facts().
   if (chains.empty() && nic.interface != nullptr &&
       (nic.interface->dcb.known() || nic.interface->ecn.known())) {
     chains.push_back({nic.interface, nic.interface->dcb, nic.interface->ecn, nic.port->traffic_class});

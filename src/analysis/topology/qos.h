@@ -27,7 +27,7 @@ struct Marking {
   bool devx = false;  // GPU-initiated: its queue pairs bypass the kernel, and so the host's override
 };
 
-// Where that traffic lands. Whatever was not seen is empty.
+// The priority and traffic class that this traffic gets. Whatever was not seen is empty.
 struct QosPlacement {
   int tos = 0;  // on the wire
   int dscp = 0;
@@ -35,8 +35,6 @@ struct QosPlacement {
   std::optional<int> priority;
   std::optional<int> traffic_class;
   std::optional<bool> lossless;
-  std::optional<bool> ecn_notification;
-  std::optional<bool> ecn_reaction;
 };
 
 struct QosChain {
@@ -53,7 +51,7 @@ struct QosChain {
 
 // One for each physical port, so for each member of a bond; always at least one.
 std::vector<QosChain> qos_chains(const Nic& nic);
-// The first of them.
+// That of the first physical port.
 QosChain qos_chain(const Nic& nic);
 
 }  // namespace railcheck::analysis

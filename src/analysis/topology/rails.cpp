@@ -14,7 +14,7 @@ namespace {
 
 // The commonest of some values; the earliest wins a tie.
 template <typename T>
-class Poll {
+class MostCommon {
  public:
   void vote(const T& value) {
     const size_t votes = ++votes_[value];
@@ -69,7 +69,7 @@ struct Layout {
   Strings rails;
 };
 
-// A machine with a card missing must not set the pattern, so a tie goes to the fuller layout.
+// A tie goes to the layout with more ports, so that a machine with a missing card is not taken as usual.
 Layout usual_layout(const std::vector<Layout>& layouts) {
   std::map<Strings, std::pair<size_t, Layout>> kinds;
   for (const Layout& layout : layouts) {
@@ -137,10 +137,10 @@ void forget_shared_subnets(std::vector<TargetRails>& targets) {
   }
 }
 
-// Each subnet stands at the position where most machines have it, which joins the subnets of one rail's
-// leaves.
+// Each subnet gets the position at which most machines have it. So the subnets of one rail's leaf switches
+// all get the same position.
 void assign_slots(std::vector<TargetRails>& targets) {
-  NameMap<Poll<std::string>> positions;
+  NameMap<MostCommon<std::string>> positions;
   for (const TargetRails& ports : targets) {
     for (const RailPort& port : ports) {
       if (!port.subnet.empty()) positions[port.subnet].vote(port.position);
@@ -151,7 +151,7 @@ void assign_slots(std::vector<TargetRails>& targets) {
       const auto rival = [&](const RailPort& other) {
         return other.slot == slot && other.nic->identity != port.nic->identity;
       };
-      if (port.slot.empty() && find_where(ports, rival) == nullptr) port.slot = slot;
+      if (port.slot.empty() && !any_of(ports, rival)) port.slot = slot;
     };
     for (RailPort& port : ports) {
       if (!port.subnet.empty()) take(port, positions[port.subnet].winner());
@@ -165,27 +165,26 @@ void assign_slots(std::vector<TargetRails>& targets) {
 }
 
 void name_rails(const std::vector<TargetRails>& targets) {
-  NameMap<Poll<std::string>> names;
+  NameMap<MostCommon<std::string>> names;
   for (const TargetRails& ports : targets) {
     for (const RailPort& port : ports) {
-      Poll<std::string>& poll = names[port.slot];
-      if (!port.name.empty()) poll.vote(port.name);
+      MostCommon<std::string>& votes = names[port.slot];
+      if (!port.name.empty()) votes.vote(port.name);
     }
   }
   std::set<std::string> taken;
-  for (const auto& [slot, poll] : names) taken.insert(poll.winner());
+  for (const auto& [slot, votes] : names) taken.insert(votes.winner());
   size_t number = 0;
-  for (auto& [slot, poll] : names) {
+  for (auto& [slot, votes] : names) {
     std::string name = fmt::format("rail {}", number++);
-    if (!poll.winner().empty()) continue;
+    if (!votes.winner().empty()) continue;
     while (taken.contains(name)) name = fmt::format("rail {}", number++);
-    poll.vote(name);
+    votes.vote(name);
   }
   for (const TargetRails& ports : targets) {
     for (const RailPort& port : ports) {
       const std::string& inherited = names[port.slot].winner();
-      const bool claimed =
-          find_where(ports, [&](const RailPort& other) { return other.name == inherited; }) != nullptr;
+      const bool claimed = any_of(ports, [&](const RailPort& other) { return other.name == inherited; });
       port.nic->rail = port.name;
       if (port.name.empty()) port.nic->rail = claimed ? "rail at " + port.slot : inherited;
     }

@@ -34,9 +34,8 @@ bool rule_matches(const NicRule& rule, const Nic& nic) {
     return address && subnet->contains(*address);
   }
   const Strings names = names_of(nic);
-  return find_where(names, [&](const std::string& name) {
-           return name_matches(rule.match, name, NameKind::device);
-         }) != nullptr;
+  return any_of(names,
+                [&](const std::string& name) { return name_matches(rule.match, name, NameKind::device); });
 }
 
 std::vector<DeviceList> workload_lists(const Topology& topology) {
@@ -55,13 +54,13 @@ DeviceListMatch match_device_lists(const Nic& nic, const std::vector<DeviceList>
   for (const DeviceList& list : lists) {
     if (!list.selects(nic.device->name, nic.port->number)) continue;
     const auto names_it = [&](const DeviceEntry& entry) { return entry.name == nic.device->name; };
-    if (!list.exclude && find_where(list.entries, names_it) != nullptr) return DeviceListMatch::named;
+    if (!list.exclude && any_of(list.entries, names_it)) return DeviceListMatch::named;
     listed = DeviceListMatch::selected;
   }
   return listed;
 }
 
-// Those of the main table's preferred default route, with the ports under them.
+// The interfaces of the main table's preferred default route, with the ports under them.
 std::vector<const Interface*> default_interfaces(const Host& host) {
   const auto cost = [](const Route& route) { return std::pair(route.destination == "::/0", route.metric); };
   std::vector<const Route*> best;
@@ -124,8 +123,7 @@ std::vector<RailCandidate> candidates_among(const std::vector<Nic*>& nics, const
       if (path_between(host, gpu, nic->device->pci.or_empty()).value_or(PciPath::SYS) > PciPath::PXB)
         continue;
       candidate.near_gpus.push_back(gpu);
-      candidate.near_own_gpu |=
-          find_where(topology.gpus, [&](const Gpu& own) { return own.address == gpu; }) != nullptr;
+      candidate.near_own_gpu |= any_of(topology.gpus, [&](const Gpu& own) { return own.address == gpu; });
     }
   }
   return candidates;
@@ -170,7 +168,7 @@ bool is_representor(const Nic& nic) {
          nic.device->driver.is("mlx5_core");
 }
 
-// The ports whose role is left to judgement.
+// Returns the ports that still have no role.
 std::vector<Nic*> assign_obvious_roles(Topology& topology, const Policy& policy) {
   std::vector<Nic*> open;
   for (Nic& nic : topology.nics) {
@@ -186,7 +184,7 @@ std::vector<Nic*> assign_obvious_roles(Topology& topology, const Policy& policy)
       open.push_back(&nic);
     }
   }
-  if (find_where(open, [](const Nic* nic) { return nic->usable; }) == nullptr) return open;
+  if (!any_of(open, [](const Nic* nic) { return nic->usable; })) return open;
   for (Nic* nic : open) {
     if (!nic->usable) assign_role(*nic, NicRole::foreign, "listed, but this target cannot open it");
   }

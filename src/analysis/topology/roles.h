@@ -9,10 +9,10 @@ namespace railcheck::analysis {
 // The first of the policy's rules that matches; null if none does.
 const NicRule* rule_for(const Nic& nic, const Policy& policy);
 
-// From what one target shows.
+// Uses only the facts of this one target.
 void assign_roles(Topology& topology, const Policy& policy);
 
-// A dead port that its own host took for a spare is a rail if most like machines have a working rail there.
+// Makes a spare port without a link a rail, if most machines of the same model have a working rail there.
 void learn_roles_from_peers(std::vector<Topology>& fleet, const Policy& policy);
 
 }  // namespace railcheck::analysis

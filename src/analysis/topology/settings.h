@@ -27,9 +27,9 @@ struct Setting {
 
 class Settings {
  public:
-  // The first definition of a name stands.
+  // Keeps an earlier definition of the name.
   void define(Setting setting);
-  // The last one does.
+  // Replaces an earlier definition.
   void overrule(Setting setting);
 
   const Setting* find(std::string_view name) const;

@@ -84,7 +84,7 @@ void share_bandwidth(Topology& topology) {
       total += share.value_or(0);
     }
     if (!known) continue;
-    // Thirds and the like must add up to the round figure again.
+    // Rounds, so that shares such as thirds add up to the whole.
     gpu.rdma_gbps = std::round(total * 1e6) / 1e6;
     lower_to(gpu.rdma_gbps, gpu_pcie_gbps(*topology.host, gpu));
   }

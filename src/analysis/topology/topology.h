@@ -74,7 +74,7 @@ struct Gpu {
   std::optional<double> fabric_gbs;  // its NVLinks or xGMI links added up, one direction
 
   std::vector<size_t> nics;         // its best rails, as indices into Topology::nics
-  std::optional<PciPath> path;      // to those
+  std::optional<PciPath> path;      // the path to those rails
   std::optional<double> rdma_gbps;  // its share of them, after bonds and PCIe
 
   bool in_mig_mode() const { return nvml != nullptr && nvml->mig.is(true); }

@@ -159,8 +159,7 @@ std::string program_name(const Strings& argv) {
 Strings command_hints(const Strings& argv) {
   const Strings words = option_words(argv);
   const auto mentions = [&](std::string_view part) {
-    return std::any_of(words.begin(), words.end(),
-                       [&](const std::string& word) { return contains(word, part); });
+    return any_of(words, [&](const std::string& word) { return contains(word, part); });
   };
   std::string transfer = option_value(words, "--disaggregation-transfer-backend");
   const std::string role = option_value(words, "--disaggregation-mode");

@@ -23,9 +23,9 @@ std::string_view intended_name(std::string_view line) {
   return line.substr(0, line.find_first_of("=: \t"));
 }
 
-// A comment, or another variable on the same line, could hold anything: only the fact of it is kept.
+// A comment, or another variable on the same line, could hold anything: so its text is dropped.
 std::string without_asides(std::string_view line) {
-  // A broken line may have no = of its own, and the first one is then the aside's.
+  // In a line without an = of its own, the first = belongs to the comment or to the other variable.
   const std::string_view name = intended_name(line);
   const size_t value = line.find_first_not_of(" \t", line.find(name) + name.size());
   const bool assigns = value != std::string_view::npos && line[value] == '=';
@@ -137,7 +137,7 @@ std::vector<ConfigFile> read_config_files(const WorkloadProcess& process, const 
     const auto same = [&](const ConfigFile& other) {
       return other.kind == kind && other.path == file.name();
     };
-    if (name.empty() || find_where(files, same) != nullptr) return;
+    if (name.empty() || any_of(files, same)) return;
     const Fact<std::string> bytes = file.bytes(kMiB);
     // A home that cannot be entered shows no file to the library either.
     if (bytes.is_absent() || (!file.exists() && process.environment.known())) return;

@@ -2,9 +2,9 @@
 
 // What the GPU drivers publish as files. `workload_root` is where the workload's /dev is.
 
-#include "model/box.h"
 #include "model/gpu.h"
 #include "model/pci.h"
+#include "model/system_info.h"
 #include "target/collect/path.h"
 
 namespace railcheck::collect {

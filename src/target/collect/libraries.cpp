@@ -263,7 +263,7 @@ std::optional<WorkloadLibrary> find_python_package(std::string_view package, std
       return starts_with_any(base_name(file), {package}) || base_name(parent_path(file)).starts_with(package);
     };
     return WorkloadLibrary{folder->real_name(), distribution_version(records, distribution),
-                           find_where(places.mapped, of_package) != nullptr, absent()};
+                           any_of(places.mapped, of_package), absent()};
   }
   return std::nullopt;
 }
@@ -289,10 +289,9 @@ bool shows_shared_libraries(const WorkloadProcess& process, const SearchPlaces& 
   const auto holds_libraries = [](const TargetPath& folder) {
     if (folder.name() != "/usr/lib") return true;  // that one may be there for os-release alone
     const Strings names = folder.list().or_empty();
-    return std::any_of(names.begin(), names.end(),
-                       [](const std::string& name) { return contains(name, ".so"); });
+    return any_of(names, [](const std::string& name) { return contains(name, ".so"); });
   };
-  return !process.root.in_tree() || std::any_of(places.system.begin(), places.system.end(), holds_libraries);
+  return !process.root.in_tree() || any_of(places.system, holds_libraries);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// Where the dynamic loader and Python would look on a subject's behalf. Nothing is run to find out.
+// Where the dynamic loader and Python would look for the workload's libraries. Nothing is run to find out.
 
 #include "target/collect/workload_process.h"
 

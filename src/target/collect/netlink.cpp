@@ -13,7 +13,7 @@ namespace railcheck::collect {
 namespace {
 
 constexpr double kReplySeconds = 5;
-constexpr size_t kMaxReplies = 100'000;  // a router's full table is no business of ours
+constexpr size_t kMaxReplies = 100'000;  // enough for any host, but not for a router's full table
 constexpr int kDumpTries = 3;
 
 struct Replies {

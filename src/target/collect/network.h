@@ -7,7 +7,7 @@
 
 namespace railcheck::collect {
 
-// The RDMA devices' GIDs tell whose address is whose where a tree's /proc does not.
+// Where a tree's /proc does not say which interface has an address, the RDMA devices' GIDs do.
 Network read_network(const TargetPath& root, const std::vector<RdmaDevice>& rdma, PciBus& bus);
 Fact<Strings> read_hostname_addresses(const TargetPath& root, const Fact<std::string>& hostname);
 

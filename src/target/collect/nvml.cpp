@@ -297,7 +297,7 @@ Fact<Nvml> read_started_nvml(const nvml::Api& api) {
 bool nvidia_driver_is_loaded() {
   // A sandbox may show the device node alone, and WSL has another.
   const Strings signs{"/proc/driver/nvidia", "/sys/module/nvidia", "/dev/nvidiactl", "/dev/dxg"};
-  return std::any_of(signs.begin(), signs.end(), path_exists);
+  return any_of(signs, path_exists);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ struct CloseFolder {
   void operator()(DIR* folder) const { closedir(folder); }
 };
 
-// A short cut only: false leaves the file to be read with care.
+// Only a short cut: after false, the file is read in the usual way.
 bool reads_as(DIR* folder, const dirent& entry, std::string_view text) {
   if (entry.d_type != DT_REG) return false;
   const Fd fd(openat(dirfd(folder), entry.d_name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
@@ -262,7 +262,7 @@ std::optional<std::string_view> field_of(std::string_view text, std::string_view
 }
 
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return text.starts_with(prefix); });
+  return any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 }  // namespace railcheck::collect

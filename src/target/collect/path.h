@@ -34,7 +34,7 @@ class TargetPath {
   TargetPath operator/(int number) const { return *this / std::to_string(number); }
 
   // A missing file is absent on a running machine, and unseen in a tree, which may just not have kept it.
-  // These say otherwise.
+  // These functions override that default.
   TargetPath optional() const { return if_missing(GapKind::absent); }
   TargetPath source() const { return if_missing(GapKind::unseen); }
 

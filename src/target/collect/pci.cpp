@@ -15,7 +15,7 @@ constexpr int kMaxCapabilities = 480;  // what fits in the extended space
 // In `pattern`, x stands for a hexadecimal digit.
 bool has_shape(std::string_view text, std::string_view pattern) {
   return std::equal(text.begin(), text.end(), pattern.begin(), pattern.end(), [](char c, char wanted) {
-    return wanted == 'x' ? (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f') : c == wanted;
+    return wanted == 'x' ? is_digit(c) || (c >= 'a' && c <= 'f') : c == wanted;
   });
 }
 
@@ -99,7 +99,7 @@ std::optional<uint64_t> largest_bar(std::string_view resource) {
   return largest;
 }
 
-// Live VPD comes from the card a few bytes at a time, so only a card that looks the part is asked:
+// Live VPD comes from the card a few bytes at a time, so only a likely management card is asked:
 // InfiniBand, on a narrow link or with four functions.
 Fact<bool> read_switch_management(const TargetPath& folder, const PciDevice& device) {
   if (device.vendor.known() && (*device.vendor != kVendorMellanox || device.physfn.known())) return false;

@@ -202,7 +202,7 @@ void read_uverbs(const TargetPath& folder, const Fact<NameMap<Strings>>& mapped,
   const Gap gap = mapped.known() ? absent(device.name + " has no uverbs device") : mapped.gap();
   device.uverbs = gap;
   device.uverbs_abi = gap;
-  // Which node would be its own does not matter when there is none at all.
+  // If there is no device node at all, this device's node is missing too, whatever its name.
   const bool no_nodes = (workload_root / "/dev").is_folder() && nodes.list().or_empty().empty();
   device.can_open = gap.gap == GapKind::absent || no_nodes ? Fact<bool>(false) : gap;
 }
@@ -279,7 +279,7 @@ std::vector<PortCounters> read_port_counters(const TargetPath& root, const std::
     const TargetPath folder = root / "sys/class/infiniband" / ports[i].device / "ports" / ports[i].port;
     all[i] = {ports[i], read_counter_folder(folder / "counters"),
               read_counter_folder(folder / "hw_counters")};
-    // Where one folder shows, nothing hides the other: the driver has none.
+    // If one counter folder is visible and the other is not, the driver does not have the other.
     if (root.in_tree()) return;
     if (all[i].hardware.known() && !(folder / "counters").exists()) all[i].standard = absent();
     if (all[i].standard.known() && !(folder / "hw_counters").exists()) all[i].hardware = absent();

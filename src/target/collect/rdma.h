@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/box.h"
 #include "model/counters.h"
+#include "model/system_info.h"
 #include "target/collect/path.h"
 #include "target/collect/pci.h"
 

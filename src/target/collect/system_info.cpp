@@ -62,7 +62,7 @@ Fact<std::vector<NumaNode>> read_numa_nodes(const TargetPath& root) {
   });
 }
 
-void count_cpus(const TargetPath& root, const Fact<std::string>& cpuinfo, SystemInfo& box) {
+void count_cpus(const TargetPath& root, const Fact<std::string>& cpuinfo, SystemInfo& info) {
   Fact<std::vector<int>> online = (root / "sys/devices/system/cpu/online").parsed(parse_cpu_list);
   if (!online.known() && root.in_tree() && cpuinfo.known()) {
     std::vector<int> listed;
@@ -72,24 +72,24 @@ void count_cpus(const TargetPath& root, const Fact<std::string>& cpuinfo, System
     }
     if (!listed.empty()) online = listed;
   }
-  box.cpus = transform(online, [](const std::vector<int>& cpus) { return static_cast<int>(cpus.size()); });
+  info.cpus = transform(online, [](const std::vector<int>& cpus) { return static_cast<int>(cpus.size()); });
   std::vector<int> sockets;
   for (const int cpu : online.or_empty()) {
     const Fact<int> socket = socket_of(root, cpu);
     if (socket.known()) add_unique(sockets, *socket);
   }
-  if (!sockets.empty()) box.sockets = static_cast<int>(sockets.size());
+  if (!sockets.empty()) info.sockets = static_cast<int>(sockets.size());
 }
 
-void name_cpu(const Fact<std::string>& cpuinfo, SystemInfo& box) {
-  box.cpu_vendor = fact_from(cpuinfo, "vendor_id");
-  box.cpu_model = first_known(fact_from(cpuinfo, "model name"), fact_from(cpuinfo, "cpu"));
+void name_cpu(const Fact<std::string>& cpuinfo, SystemInfo& info) {
+  info.cpu_vendor = fact_from(cpuinfo, "vendor_id");
+  info.cpu_model = first_known(fact_from(cpuinfo, "model name"), fact_from(cpuinfo, "cpu"));
   const Fact<std::string> implementer = fact_from(cpuinfo, "CPU implementer");
   if (!implementer.known()) return;
-  box.cpu_vendor = *implementer == "0x41" ? "ARM" : (*implementer == "0x4e" ? "NVIDIA" : *implementer);
+  info.cpu_vendor = *implementer == "0x41" ? "ARM" : (*implementer == "0x4e" ? "NVIDIA" : *implementer);
   const Fact<std::string> part = fact_from(cpuinfo, "CPU part");
-  if (!box.cpu_model.known() && part.known())
-    box.cpu_model = *part == "0xd4f" ? "Neoverse V2" : "part " + *part;
+  if (!info.cpu_model.known() && part.known())
+    info.cpu_model = *part == "0xd4f" ? "Neoverse V2" : "part " + *part;
 }
 
 Fact<std::string> read_product(const TargetPath& root) {
@@ -148,22 +148,22 @@ std::optional<std::string> release_in_banner(std::string_view banner) {
   return words.size() > 2 ? std::optional<std::string>(words[2]) : std::nullopt;
 }
 
-void read_identity(const TargetPath& root, SystemInfo& box) {
+void read_identity(const TargetPath& root, SystemInfo& info) {
   const TargetPath kernel = root / "proc/sys/kernel";
-  box.boot_id = (kernel / "random/boot_id").text();
+  info.boot_id = (kernel / "random/boot_id").text();
   const Fact<std::string> release =
       first_known((root / "etc/os-release").text(), (root / "usr/lib/os-release").text());
-  box.os = transform(fact_from(release, "PRETTY_NAME", '='),
-                     [](const std::string& name) { return replace_all(name, "\"", ""); });
+  info.os = transform(fact_from(release, "PRETTY_NAME", '='),
+                      [](const std::string& name) { return replace_all(name, "\"", ""); });
   if (utsname names{}; !root.in_tree() && uname(&names) == 0) {
-    box.hostname = names.nodename;
-    box.kernel = names.release;
-    box.arch = names.machine;
+    info.hostname = names.nodename;
+    info.kernel = names.release;
+    info.arch = names.machine;
     return;
   }
-  box.hostname = first_known((kernel / "hostname").text(), (root / "etc/hostname").text());
-  box.kernel = first_known((kernel / "osrelease").text(), (root / "proc/version").parsed(release_in_banner));
-  box.arch = (kernel / "arch").text();
+  info.hostname = first_known((kernel / "hostname").text(), (root / "etc/hostname").text());
+  info.kernel = first_known((kernel / "osrelease").text(), (root / "proc/version").parsed(release_in_banner));
+  info.arch = (kernel / "arch").text();
 }
 
 bool is_fabric_module(std::string_view name) {
@@ -188,7 +188,7 @@ Fact<NameMap<KernelModule>> read_modules(const TargetPath& root) {
     const std::string name(line.substr(0, line.find(' ')));
     if (is_fabric_module(name)) modules[name].out_of_tree = contains(line.substr(line.rfind(' ') + 1), "O");
   }
-  // OFED's own compatibility module gives it away where a tree has no taint files.
+  // Where a tree has no taint files, OFED is recognised by its compatibility module.
   for (auto& [name, module] : modules) {
     module.out_of_tree |= modules.contains("mlx_compat") && starts_with_any(name, {"mlx", "ib_", "rdma_cm"});
   }
@@ -237,24 +237,24 @@ void read_nvidia_driver(const TargetPath& root, Drivers& drivers) {
 }  // namespace
 
 SystemInfo read_system_info(const TargetPath& root) {
-  SystemInfo box;
-  read_identity(root, box);
-  box.boot_options = transform((root / "proc/cmdline").source().text(), fabric_boot_options);
-  box.uptime_seconds = (root / "proc/uptime").parsed(leading_number);
+  SystemInfo info;
+  read_identity(root, info);
+  info.boot_options = transform((root / "proc/cmdline").source().text(), fabric_boot_options);
+  info.uptime_seconds = (root / "proc/uptime").parsed(leading_number);
   // The live file samples every CPU's clock as it goes, and the first entry says enough.
   const Fact<std::string> cpuinfo =
       (root / "proc/cpuinfo").source().slice(0, root.in_tree() ? 8 * kMiB : 4096);
-  name_cpu(cpuinfo, box);
-  count_cpus(root, cpuinfo, box);
-  box.governor = (root / "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").text();
-  box.numa_nodes = read_numa_nodes(root);
-  box.numa_balancing =
+  name_cpu(cpuinfo, info);
+  count_cpus(root, cpuinfo, info);
+  info.governor = (root / "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").text();
+  info.numa_nodes = read_numa_nodes(root);
+  info.numa_balancing =
       transform((root / "proc/sys/kernel/numa_balancing").integer(), [](int mode) { return mode != 0; });
-  box.memory_bytes = (root / "proc/meminfo").parsed(parse_mem_total);
-  box.product = read_product(root);
-  box.guest = is_guest(root, cpuinfo, box.product);
-  box.container = is_container(root);
-  return box;
+  info.memory_bytes = (root / "proc/meminfo").parsed(parse_mem_total);
+  info.product = read_product(root);
+  info.guest = is_guest(root, cpuinfo, info.product);
+  info.container = is_container(root);
+  return info;
 }
 
 Drivers read_drivers(const TargetPath& root) {

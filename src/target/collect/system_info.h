@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/box.h"
+#include "model/system_info.h"
 #include "target/collect/path.h"
 
 namespace railcheck::collect {

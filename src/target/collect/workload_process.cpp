@@ -163,8 +163,7 @@ class TaskTable {
   // Where a pod's containers share their processes, the first is the one that only holds the namespaces.
   bool is_sandbox(const Task& task) const {
     const auto other = [&](const auto& entry) { return entry.first != 1 && !shares_mounts(entry.second); };
-    return task.pid == 1 && task.argv == Strings{"/pause"} &&
-           std::any_of(tasks_.begin(), tasks_.end(), other);
+    return task.pid == 1 && task.argv == Strings{"/pause"} && any_of(tasks_, other);
   }
 
   template <typename Predicate>
@@ -238,7 +237,7 @@ WorkloadProcess own_process(const TargetPath& root, const WorkloadChoice& choice
   return process;
 }
 
-// The nearest process, from `task` upwards, that has not retitled itself. The host's own init is no stand-in.
+// The nearest process, from `task` upwards, that has not retitled itself. Never the host's own init.
 const Task* intact_ancestor(const TaskTable& tasks, const Task* task, bool in_pod) {
   for (size_t i = 0; i < kMaxGenerations && task != nullptr; ++i, task = tasks.find(task->parent)) {
     if (i > 0 && !in_pod && has(std::array{"systemd", "init", "sshd:"}, program_name(task->argv))) break;

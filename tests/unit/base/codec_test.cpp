@@ -34,6 +34,30 @@ TEST(Codec, RoundTripsInDeclaredOrder) {
   EXPECT_EQ(to_json(*from_json<Rack>(text)), text);
 }
 
+struct Shelf {
+  int height = 0;
+  std::string note;
+  RAILCHECK_FIELDS(height | json_key("units"), note | kNotInJson)
+};
+
+TEST(Codec, FollowsAMembersMarks) {
+  EXPECT_EQ(to_json(Shelf{2, "spare"}), R"({"units":2})");
+  const Shelf shelf = *from_json<Shelf>(R"({"units": 3, "height": 4, "note": "spare"})");
+  EXPECT_EQ(shelf.height, 3);
+  EXPECT_EQ(shelf.note, "");
+}
+
+// for_each_field() asserts this of every list.
+TEST(Fields, AListThatLeavesOutAMemberIsRefused) {
+  using detail::HasOnlyMembers;
+  using Cables = std::vector<Cable>;
+  EXPECT_TRUE((HasOnlyMembers<Rack, std::string, uint64_t, Cables, NameMap<bool>>));
+  EXPECT_FALSE((HasOnlyMembers<Rack, uint64_t, Cables, NameMap<bool>>));
+  EXPECT_FALSE((HasOnlyMembers<Rack, std::string, Cables, NameMap<bool>>));
+  EXPECT_FALSE((HasOnlyMembers<Rack, std::string, uint64_t, Cables>));
+  EXPECT_FALSE((HasOnlyMembers<Rack>));
+}
+
 TEST(Codec, KeepsDefaultsAndPassesOverUnknownKeys) {
   EXPECT_EQ(from_json<Cable>(R"({"colour": "red"})")->metres, 1);
 }

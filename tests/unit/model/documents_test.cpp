@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/host_json.h"
+#include "model/record_strings.h"
 #include "model/redact.h"
 #include "model/report.h"
 #include "model/snapshot.h"
@@ -90,6 +91,42 @@ TEST(Redact, FindsNamesAndSerialsInsideOtherText) {
   EXPECT_EQ(*hosts[0].variable("NCCL_IB_HCA"), "mlx5_1:1");
   EXPECT_EQ(*hosts[0].variable("UCX_TLS"), "cuda_copy");
   EXPECT_EQ(*hosts[0].variable("NCCL_CONF_FILE"), "/etc/gpu-12.conf");
+}
+
+// Every list and map has one element, so every text member is there. Each holds a different text.
+Host host_with_all_text() {
+  Host host;
+  int count = 1000;
+  visit_nested(host, {}, [&]<typename T>(const Marks& /*marks*/, T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      value = fmt::format("abc{}", ++count);
+    } else if constexpr (requires { value.or_empty(); }) {
+      value = value.or_empty();
+    } else if constexpr (requires { value.has_value(); }) {
+      value = typename T::value_type{};
+    } else if constexpr (requires { typename T::mapped_type; }) {
+      value.try_emplace("key");
+    } else if constexpr (requires { value.emplace_back(); }) {
+      value.emplace_back();
+    }
+  });
+  return host;
+}
+
+TEST(Redact, FollowsTheMarkOfEveryTextMember) {
+  Host original = host_with_all_text();
+  std::vector<Host> hosts{original};
+  redact(hosts, 1);
+  const std::string redacted = to_json(hosts[0]);
+  int members = 0;
+  visit_strings(original, [&](const Marks& marks, std::string& text) {
+    ++members;
+    const bool hidden = marks.any_of(kSerial) || !marks.stand_in.empty() || &text == &original.target.address;
+    EXPECT_TRUE(hidden || marks.any_of(kPlain | kAddress | kVersion | kFreeText | kSettingLine))
+        << marks.key << " holds text, so it needs a mark from model/marks.h";
+    EXPECT_NE(contains(redacted, text), hidden) << marks.key;
+  });
+  EXPECT_GT(members, 100);
 }
 
 TEST(Redact, LeavesNoNameAddressOrSerial) {

@@ -32,8 +32,9 @@ std::string schema_of(const T& value, size_t depth);
 template <Record T>
 std::string properties_of(const T& record, size_t depth) {
   Strings properties;
-  for_each_field(record, [&](std::string_view name, const auto& member) {
-    properties.push_back(fmt::format("\n{:{}}\"{}\": {}", "", 2 * depth, name, schema_of(member, depth + 1)));
+  for_each_field(record, [&](const Marks& field, const auto& member) {
+    properties.push_back(
+        fmt::format("\n{:{}}\"{}\": {}", "", 2 * depth, field.key, schema_of(member, depth + 1)));
   });
   const Strings required = required_fields<T>();
   return fmt::format(R"("type": "object", {}"properties": {{{}}})",

@@ -263,8 +263,8 @@ struct FactWalk {
   template <typename T>
   void walk(T& part, const std::string& name, bool of_rail) {
     if constexpr (Record<T>) {
-      for_each_field(part, [&](std::string_view field, auto& member) {
-        this->walk(member, name + "." + std::string(field), of_rail);
+      for_each_field(part, [&](const Marks& field, auto& member) {
+        this->walk(member, name + "." + std::string(field.key), of_rail);
       });
     }
   }

@@ -13,7 +13,7 @@ struct NumaNode {
   std::string cpus;  // "0-55,112-167"; empty for a node of memory alone
   Fact<int> socket;
   Fact<uint64_t> memory_bytes;
-  RAILCHECK_FIELDS(id, cpus, socket, memory_bytes)
+  RAILCHECK_FIELDS(id, cpus | kPlain, socket, memory_bytes | kPerMachine)
 };
 
 // The machine and its kernel.
@@ -36,15 +36,17 @@ struct SystemInfo {
   Fact<bool> guest;
   Fact<std::string> product;  // DMI vendor and product name
   Fact<bool> container;
-  RAILCHECK_FIELDS(hostname, boot_id, os, kernel, arch, boot_options, uptime_seconds, cpu_vendor, cpu_model,
-                   cpus, sockets, governor, numa_nodes, numa_balancing, memory_bytes, guest, product,
-                   container)
+  RAILCHECK_FIELDS(hostname | name_of_a("host") | kPerMachine, boot_id | name_of_a("boot") | kPerMachine,
+                   os | kVersion, kernel | kVersion, arch | kPlain, boot_options | kPlain,
+                   uptime_seconds | kVolatile, cpu_vendor | kPlain, cpu_model | kPlain, cpus, sockets,
+                   governor | kPlain, numa_nodes, numa_balancing, memory_bytes | kPerMachine, guest,
+                   product | kPlain, container)
 };
 
 struct KernelModule {
   std::string version;       // empty for most in-tree modules
   bool out_of_tree = false;  // OFED and other vendor builds
-  RAILCHECK_FIELDS(version, out_of_tree)
+  RAILCHECK_FIELDS(version | kVersion, out_of_tree)
 };
 
 struct Drivers {
@@ -54,8 +56,8 @@ struct Drivers {
   Fact<bool> nvidia_open;                        // the open kernel module, which DMA-BUF needs
   Fact<NameMap<std::string>> nvidia_parameters;  // EnableStreamMemOPs and RegistryDwords
   Fact<bool> rdma_shared_mode;                   // every network namespace sees every RDMA device
-  RAILCHECK_FIELDS(modules, peer_memory_clients, nvidia_version, nvidia_open, nvidia_parameters,
-                   rdma_shared_mode)
+  RAILCHECK_FIELDS(modules, peer_memory_clients | kPlain, nvidia_version | kVersion, nvidia_open,
+                   nvidia_parameters | kPlain, rdma_shared_mode)
 };
 
 }  // namespace railcheck
