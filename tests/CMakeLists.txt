@@ -53,5 +53,7 @@ stand_in(amdhip64 7)
 add_executable(rdma_memory gpu/rdma_memory.cpp)
 target_link_libraries(rdma_memory PRIVATE railcheck_engines)
 
+# One of its tests walks the counter catalogue through `check`, `counters` and `diff`.
+target_link_libraries(checks_test PRIVATE railcheck_counters railcheck_diff)
 # One of its tests keeps the manual's table of checks true.
 target_compile_definitions(checks_test PRIVATE RAILCHECK_DOCS="${PROJECT_SOURCE_DIR}/docs")

@@ -2,6 +2,7 @@
 
 #include "base/ip.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 #include "parsers/lines.h"
 
 namespace railcheck::parsers {
@@ -33,9 +34,9 @@ std::string_view device_named(std::string_view message) {
   for (const std::string_view marker : {" hca ", " dev ", " on ", "device ", "NET/IB : ", "NET/IB: "}) {
     std::string_view word = word_after(message, marker);
     word = word.substr(0, word.find_first_of(":/"));
-    for (const std::string_view family : {"mlx", "bnxt", "ionic", "roce", "ibp", "rdma", "irdma", "rxe"}) {
-      if (word.starts_with(family)) return word;
-    }
+    // udev names a device after its protocol instead of its driver.
+    const bool renamed = word.starts_with("roce") || word.starts_with("ibp") || word.starts_with("rdma");
+    if (renamed || !nic_driver(word).prefix.empty()) return word;
   }
   return {};
 }

@@ -1,82 +1,36 @@
 // Lifetime counters. They hold every switch reboot and every killed job since boot, so only a count that is
 // large, or far above the other rails', is a warning. `railcheck counters` judges what moves now.
 
-#include <array>
-
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 
 namespace railcheck::checks {
 namespace {
 
-enum class CounterKind { link_error, link_drop, exhausted, congestion, other };
-
-struct WatchedCounter {
-  std::string_view name;
-  CounterKind kind;
-  uint64_t ceiling = 0;  // an InfiniBand port counter stops here
-};
-
-constexpr uint64_t kManyEvents = 10;
 // Half of the interface's carrier_changes. It stands in where the port's own count of drops is hidden.
-constexpr std::string_view kCarrierDrops = "carrier losses";
-
-constexpr std::array kWatchedCounters{
-    WatchedCounter{"symbol_error", CounterKind::link_error, 65535},
-    WatchedCounter{"port_rcv_errors", CounterKind::link_error, 65535},
-    WatchedCounter{"local_link_integrity_errors", CounterKind::link_error, 15},
-    WatchedCounter{"excessive_buffer_overrun_errors", CounterKind::link_error, 15},
-    WatchedCounter{"link_downed", CounterKind::link_drop, 255},
-    WatchedCounter{"link_error_recovery", CounterKind::link_drop, 255},
-    WatchedCounter{"port_rcv_remote_physical_errors", CounterKind::other, 65535},
-    WatchedCounter{"port_rcv_switch_relay_errors", CounterKind::other, 65535},
-    WatchedCounter{"port_rcv_constraint_errors", CounterKind::other, 255},
-    WatchedCounter{"port_xmit_constraint_errors", CounterKind::other, 255},
-    WatchedCounter{"VL15_dropped", CounterKind::other, 65535},
-    WatchedCounter{"rx_crc_errors_phy", CounterKind::link_error},
-    WatchedCounter{"rx_symbol_err_phy", CounterKind::link_error},
-    WatchedCounter{"rx_icrc_encapsulated", CounterKind::link_error},
-    WatchedCounter{"rx_fcs_err_frames", CounterKind::link_error},  // bnxt_en
-    WatchedCounter{"frames_rx_bad_fcs", CounterKind::link_error},  // ionic
-    WatchedCounter{"rx_crc_errors.nic", CounterKind::link_error},  // ice
-    WatchedCounter{"link_down_events_phy", CounterKind::link_drop},
-    WatchedCounter{"link_down_events", CounterKind::link_drop},  // bnxt_en
-    WatchedCounter{kCarrierDrops, CounterKind::link_drop},
-    WatchedCounter{"req_transport_retries_exceeded", CounterKind::exhausted},
-    WatchedCounter{"req_rnr_retries_exceeded", CounterKind::exhausted},
-    WatchedCounter{"max_retry_exceeded", CounterKind::exhausted},  // bnxt_re
-    WatchedCounter{"retry_exceeded_err", CounterKind::exhausted},  // rxe
-    WatchedCounter{"retry_rnr_exceeded_err", CounterKind::exhausted},
-    WatchedCounter{"port_xmit_discards", CounterKind::congestion, 65535},
-    WatchedCounter{"np_ecn_marked_roce_packets", CounterKind::congestion},
-    WatchedCounter{"np_cnp_sent", CounterKind::congestion},
-    WatchedCounter{"rp_cnp_handled", CounterKind::congestion},
-    WatchedCounter{"rp_cnp_ignored", CounterKind::congestion},
-    WatchedCounter{"rx_ecn_marked_pkts", CounterKind::congestion},  // bnxt_re
-    WatchedCounter{"rx_rdma_ecn_pkts", CounterKind::congestion},    // ionic
-    WatchedCounter{"RxECNMrkd", CounterKind::congestion},           // irdma
-};
+const CounterInfo& carrier_losses() {
+  static const CounterInfo kCarrierLosses{.name = "carrier losses", .signal = Signal::link_down};
+  return kCarrierLosses;
+}
 
 struct CountedRail {
   const Nic* nic = nullptr;
-  CounterValues values;
+  std::vector<LifetimeCount> counts;
 
-  bool has_ceiling(const WatchedCounter& counter) const {
-    return counter.ceiling > 0 && nic->transport == Transport::infiniband;
+  const LifetimeCount* count(const CounterInfo& counter) const {
+    return find_where(counts, [&](const LifetimeCount& each) { return each.counter == &counter; });
   }
-  // Null if the port has no such counter. Of InfiniBand's, only the count of drops means anything on
-  // Ethernet.
-  const uint64_t* count(const WatchedCounter& counter) const {
-    const bool applies = counter.ceiling == 0 || has_ceiling(counter) || counter.name == "link_downed";
-    return applies ? lookup(values, counter.name) : nullptr;
+  bool is_infiniband_counter(const CounterInfo& counter) const {
+    return counter.source == CounterSource::standard && nic->transport == Transport::infiniband;
   }
-  bool saturated(const WatchedCounter& counter) const {
-    return has_ceiling(counter) && count(counter) != nullptr && *count(counter) == counter.ceiling;
+  // Of InfiniBand's standard counters, only the count of drops means anything on Ethernet.
+  bool applies(const CounterInfo& counter) const {
+    return counter.source != CounterSource::standard || is_infiniband_counter(counter) ||
+           counter.signal == Signal::link_down;
   }
-  // The others can show a fault, but their zero proves nothing of the cable.
-  bool vouches(const WatchedCounter& counter) const {
-    return count(counter) != nullptr && (counter.ceiling == 0 || has_ceiling(counter)) &&
-           counter.name != "rx_icrc_encapsulated" && counter.name != kCarrierDrops;
+  // Other counters can show a bad cable, but their zero does not prove a good one.
+  bool sees_the_wire(const CounterInfo& counter) const {
+    return counter.source == CounterSource::ethtool || is_infiniband_counter(counter);
   }
 };
 
@@ -85,37 +39,32 @@ std::vector<CountedRail> counted_rails(const CheckContext& context) {
   for (const Nic* nic : working_rails(context)) {
     if (nic->transport == Transport::efa) continue;
     CountedRail& rail = rails.emplace_back(CountedRail{nic, counters_of(context, *nic)});
-    const auto counts_drops = [&](const WatchedCounter& counter) {
-      return counter.kind == CounterKind::link_drop && rail.vouches(counter);
+    const auto counts_drops = [&](const LifetimeCount& count) {
+      return count.counter->signal == Signal::link_down && rail.sees_the_wire(*count.counter);
     };
     // An interface that is handed from pod to pod loses its carrier each time.
-    if (find_where(kWatchedCounters, counts_drops) != nullptr || nic->virtual_function ||
+    if (find_where(rail.counts, counts_drops) != nullptr || nic->virtual_function ||
         has_own_network(context.host))
       continue;
-    for (const Interface* port : nic->physical_interfaces) {
-      if (port->carrier_changes.known())
-        rail.values[std::string(kCarrierDrops)] += *port->carrier_changes / 2;
-    }
+    uint64_t losses = 0;
+    for (const Interface* port : nic->physical_interfaces) losses += port->carrier_changes.value_or(0) / 2;
+    rail.counts.push_back({&carrier_losses(), losses});
   }
   return rails;
 }
 
-const PortCounters* port_counters(const CheckContext& context, const Nic& nic) {
-  return find_where(context.host.details.ports,
-                    [&](const PortCounters& port) { return port.port == nic.ref(); });
-}
-
 // Counts keep rising, so the command shows only that this one is not zero.
-Finding with_counter(const CheckContext& context, const Nic& nic, std::string_view name, Finding finding) {
-  const PortCounters* port = port_counters(context, nic);
-  if (name == kCarrierDrops) {
+Finding with_counter(const CheckContext& context, const Nic& nic, const CounterInfo& counter,
+                     Finding finding) {
+  std::string_view name = counter.name;
+  if (&counter == &carrier_losses()) {
     finding.reproduce = "grep -H .";
     for (const Interface* interface : nic.physical_interfaces)
       finding.reproduce += " " + net_file(interface->name, "carrier_changes");
     name = "carrier_changes";
-  } else if (port != nullptr && port->standard.or_empty().contains(name)) {
+  } else if (counter.source == CounterSource::standard) {
     finding.reproduce = "grep -Hvx 0 " + port_file(nic, fmt::format("counters/{}", name));
-  } else if (port != nullptr && port->hardware.or_empty().contains(name)) {
+  } else if (counter.source == CounterSource::hardware) {
     finding.reproduce =
         has_own_network(context.host)
             ? fmt::format("rdma statistic show link {} | grep -o '{} [1-9][0-9]*'",
@@ -134,46 +83,56 @@ Finding with_counter(const CheckContext& context, const Nic& nic, std::string_vi
 
 // What some counters of a rail add up to.
 struct CounterTally {
-  bool seen = false;
   Strings nonzero;  // "12 link_downed"
-  std::string_view worst;
+  const CounterInfo* worst = nullptr;
   bool alarming = false;
 };
 
+constexpr uint64_t kManyEvents = 10;
+
 bool is_alarming(const CheckContext& context, const std::vector<CountedRail>& rails, const CountedRail& rail,
-                 const WatchedCounter& counter) {
+                 const LifetimeCount& count) {
   constexpr uint64_t kManyErrors = 100;
   constexpr uint64_t kStandsOut = 5;
-  const uint64_t count = *rail.count(counter);
-  if (counter.kind == CounterKind::congestion || rail.nic->software) return false;
+  if (rail.nic->software) return false;
   const double hours = context.host.box.uptime_seconds.value_or(0) / 3600;
-  if (counter.kind == CounterKind::link_error)
-    return count >= kManyErrors && static_cast<double>(count) >= hours;
-  // No switch reboots every day.
-  if (counter.kind == CounterKind::link_drop && count >= kManyErrors &&
-      static_cast<double>(count) >= hours / 24)
-    return true;
+  const auto many = [&](double periods) {
+    return count.value >= kManyErrors && static_cast<double>(count.value) >= periods;
+  };
   // What all rails have counted alike was a switch's reboot, or a peer's death.
   std::vector<uint64_t> others;
   for (const CountedRail& other : rails) {
-    if (&other != &rail && other.count(counter) != nullptr) others.push_back(*other.count(counter));
+    const LifetimeCount* same = &other != &rail ? other.count(*count.counter) : nullptr;
+    if (same != nullptr) others.push_back(same->value);
   }
-  if (others.empty() && counter.kind == CounterKind::exhausted) return false;
-  return count >= kManyEvents && count / kStandsOut >= lower_median(others);
+  const bool stands_out = count.value >= kManyEvents && count.value / kStandsOut >= lower_median(others);
+  switch (count.counter->signal) {
+    case Signal::link_error:
+      return many(hours);
+    case Signal::link_down:
+    case Signal::link_retrained:
+      return many(hours / 24) || stands_out;  // no switch reboots every day
+    case Signal::pcie_error:
+      return many(hours) && stands_out && !others.empty();
+    case Signal::retries_exhausted:
+    case Signal::unready_exhausted:
+      return stands_out && !others.empty();
+    default:
+      return false;
+  }
 }
 
+template <typename Predicate>
 CounterTally tally_counters(const CheckContext& context, const std::vector<CountedRail>& rails,
-                            const CountedRail& rail, const std::vector<CounterKind>& kinds) {
+                            const CountedRail& rail, const Predicate& is_wanted) {
   CounterTally tally;
-  for (const WatchedCounter& counter : kWatchedCounters) {
-    const uint64_t* count = has(kinds, counter.kind) ? rail.count(counter) : nullptr;
-    if (count == nullptr) continue;
-    tally.seen = tally.seen || rail.vouches(counter);
+  for (const LifetimeCount& count : rail.counts) {
     // Setting an interface up changes its carrier a few times.
-    if (*count < (counter.name == kCarrierDrops ? kManyEvents : 1)) continue;
-    tally.nonzero.push_back(fmt::format("{} {}", *count, counter.name));
-    const bool alarming = is_alarming(context, rails, rail, counter);
-    if (tally.worst.empty() || (alarming && !tally.alarming)) tally.worst = counter.name;
+    const uint64_t least = count.counter == &carrier_losses() ? kManyEvents : 1;
+    if (count.value < least || !is_wanted(*count.counter) || !rail.applies(*count.counter)) continue;
+    tally.nonzero.push_back(fmt::format("{} {}", count.value, count.counter->name));
+    const bool alarming = is_alarming(context, rails, rail, count);
+    if (tally.worst == nullptr || (alarming && !tally.alarming)) tally.worst = count.counter;
     tally.alarming = tally.alarming || alarming;
   }
   return tally;
@@ -188,7 +147,8 @@ const InterfaceCounters* unread_port(const CheckContext& context, const Nic& nic
 }
 
 Gap why_uncounted(const CheckContext& context, const Nic& nic, bool link_level) {
-  const PortCounters* port = port_counters(context, nic);
+  const PortCounters* port = find_where(context.host.details.ports,
+                                        [&](const PortCounters& each) { return each.port == nic.ref(); });
   if (link_level && nic.transport != Transport::infiniband) {
     const bool hidden = nic.physical_interfaces.empty() || nic.virtual_function;
     if (hidden) return unseen("only the physical port's interface has them");
@@ -202,16 +162,17 @@ Gap why_uncounted(const CheckContext& context, const Nic& nic, bool link_level) 
 
 // How one group of counters is judged and worded.
 struct LifetimeRule {
-  std::vector<CounterKind> kinds;
+  std::vector<Signal> signals;
   bool link_level = false;
-  const char* counters;  // for when they are not seen
-  const char* verb;      // the summary has "many" or "some" between this and the noun
+  const char* counters = nullptr;  // for when they are not seen; null if most drivers have none
+  const char* verb;                // the summary has "many" or "some" between this and the noun
   const char* noun;
   const char* basis;
   const char* if_many;
   const char* if_some;
   const char* fix;
   const char* pass;
+  Owner owner = Owner::switch_;
 };
 
 Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
@@ -220,16 +181,20 @@ Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
   bool judged = false;
   for (const CountedRail& rail : rails) {
     const Nic& nic = *rail.nic;
-    const CounterTally tally = tally_counters(context, rails, rail, rule.kinds);
+    const auto is_wanted = [&](const CounterInfo& counter) { return has(rule.signals, counter.signal); };
+    const CounterTally tally = tally_counters(context, rails, rail, is_wanted);
+    const bool seen = std::ranges::any_of(rail.counts, [&](const LifetimeCount& count) {
+      return is_wanted(*count.counter) && (!rule.link_level || rail.sees_the_wire(*count.counter));
+    });
     const bool in_part =
         rule.link_level && nic.transport != Transport::infiniband && unread_port(context, nic) != nullptr;
-    if ((!tally.seen || in_part) && !(rule.link_level && nic.software)) {
+    if ((!seen || in_part) && rule.counters != nullptr && !(rule.link_level && nic.software)) {
       found.push_back(
           not_seen(context, nic.name, rule.counters, why_uncounted(context, nic, rule.link_level)));
     }
-    judged = judged || tally.seen;
+    judged = judged || seen;
     if (tally.nonzero.empty()) continue;
-    found.push_back(with_counter(context, nic, tally.worst,
+    found.push_back(with_counter(context, nic, *tally.worst,
                                  {.status = tally.alarming ? Status::warn : Status::info,
                                   .subject = nic.name,
                                   .summary = fmt::format("{} has {} {} {} since boot", nic.name, rule.verb,
@@ -240,7 +205,7 @@ Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
                                   .consequence = fmt::format("It has {}. {}", list_of(tally.nonzero),
                                                              tally.alarming ? rule.if_many : rule.if_some),
                                   .fix = tally.alarming ? rule.fix : "",
-                                  .owner = Owner::switch_}));
+                                  .owner = rule.owner}));
   }
   return without_commands_if_from_node(context, or_pass(found, passed(rule.pass), judged));
 }
@@ -248,7 +213,7 @@ Findings judge_lifetime(const CheckContext& context, const LifetimeRule& rule) {
 Findings check_link_errors(const CheckContext& context) {
   return judge_lifetime(
       context,
-      {.kinds = {CounterKind::link_error, CounterKind::link_drop},
+      {.signals = {Signal::link_error, Signal::link_down, Signal::link_retrained},
        .link_level = true,
        .counters = "link error counters",
        .verb = "counted",
@@ -263,7 +228,7 @@ Findings check_link_errors(const CheckContext& context) {
 }
 
 Findings check_exhausted_retries(const CheckContext& context) {
-  return judge_lifetime(context, {.kinds = {CounterKind::exhausted},
+  return judge_lifetime(context, {.signals = {Signal::retries_exhausted, Signal::unready_exhausted},
                                   .counters = "retry counters",
                                   .verb = "had",
                                   .noun = "connections run out of retries",
@@ -274,11 +239,31 @@ Findings check_exhausted_retries(const CheckContext& context) {
                                   .pass = "no rail stands out by exhausted retries"});
 }
 
+Findings check_pcie_recoveries(const CheckContext& context) {
+  return judge_lifetime(context, {.signals = {Signal::pcie_error},
+                                  .verb = "counted",
+                                  .noun = "PCIe link recoveries",
+                                  .basis = "100, one an hour, and five times the other rails'",
+                                  .if_many = "Each one stalls the card's transfers.",
+                                  .if_some = "Booting, or a change of the link's speed, does that.",
+                                  .fix = "see whether they still rise, with `railcheck counters --duration "
+                                         "60s`; if so, reseat the card or move it to another slot",
+                                  .pass = "no rail stands out by PCIe link recoveries",
+                                  .owner = Owner::node});
+}
+
+bool is_saturated(const LifetimeCount* count) {
+  return count != nullptr && count->counter->saturating_bits > 0 &&
+         count->value == (uint64_t{1} << count->counter->saturating_bits) - 1;
+}
+
 // Real hosts show this one at its ceiling on every port alike, even on Ethernet, where it has no meaning.
-bool is_stuck_everywhere(const std::vector<CountedRail>& rails, const WatchedCounter& counter) {
-  const auto stuck = [&](const CountedRail& rail) { return rail.saturated(counter); };
+bool is_stuck_everywhere(const std::vector<CountedRail>& rails, const CounterInfo& counter) {
+  const auto stuck = [&](const CountedRail& rail) {
+    return rail.applies(counter) && is_saturated(rail.count(counter));
+  };
   return counter.name == "excessive_buffer_overrun_errors" && rails.size() > 1 &&
-         std::all_of(rails.begin(), rails.end(), stuck);
+         std::ranges::all_of(rails, stuck);
 }
 
 Findings check_saturation(const CheckContext& context) {
@@ -288,21 +273,21 @@ Findings check_saturation(const CheckContext& context) {
   for (const CountedRail& rail : rails) {
     Strings names;
     Strings harmless;
-    const WatchedCounter* first = nullptr;
-    for (const WatchedCounter& counter : kWatchedCounters) {
-      judged = judged || (rail.has_ceiling(counter) && rail.count(counter) != nullptr);
-      if (!rail.saturated(counter)) continue;
-      if (is_stuck_everywhere(rails, counter)) {
-        harmless.emplace_back(counter.name);
-        continue;
+    const LifetimeCount* first = nullptr;
+    for (const LifetimeCount& count : rail.counts) {
+      const CounterInfo& counter = *count.counter;
+      const bool narrow = rail.is_infiniband_counter(counter) && counter.saturating_bits < 32;
+      judged = judged || narrow;
+      if (!is_saturated(&count)) continue;
+      // Any busy port fills its count of waits.
+      if (counter.signal == Signal::credit_wait || is_stuck_everywhere(rails, counter)) {
+        harmless.push_back(counter.name);
+      } else if (narrow) {
+        names.push_back(counter.name);
+        if (first == nullptr) first = &count;
       }
-      names.emplace_back(counter.name);
-      if (first == nullptr) first = &counter;
     }
     const Nic& nic = *rail.nic;
-    // Any busy port gets there.
-    const uint64_t* waits = lookup(rail.values, "port_xmit_wait");
-    if (waits != nullptr && *waits == UINT32_MAX) harmless.emplace_back("port_xmit_wait");
     if (!harmless.empty()) {
       found.push_back(
           {.status = Status::info,
@@ -315,14 +300,14 @@ Findings check_saturation(const CheckContext& context) {
     found.push_back({.status = Status::warn,
                      .subject = nic.name,
                      .summary = fmt::format("{} has {} stuck at the maximum", nic.name, list_of(names)),
-                     .observed = std::to_string(first->ceiling),
-                     .expected = fmt::format("below {}", first->ceiling),
+                     .observed = std::to_string(first->value),
+                     .expected = fmt::format("below {}", first->value),
                      .basis = "InfiniBand port counters stop instead of wrapping",
                      .consequence = "It has counted many errors, and new ones no longer show.",
                      .fix = "reset them with `perfquery -R`, and see whether they rise again",
                      .owner = Owner::node,
-                     .reproduce = "cat " + port_file(nic, fmt::format("counters/{}", first->name)),
-                     .reproduce_shows = std::to_string(first->ceiling)});
+                     .reproduce = "cat " + port_file(nic, fmt::format("counters/{}", first->counter->name)),
+                     .reproduce_shows = std::to_string(first->value)});
   }
   return without_commands_if_from_node(context,
                                        or_pass(found, passed("no error counter is saturated"), judged));
@@ -332,18 +317,22 @@ Findings check_congestion(const CheckContext& context) {
   const std::vector<CountedRail> rails = counted_rails(context);
   Findings found;
   for (const CountedRail& rail : rails) {
-    const CounterTally tally = tally_counters(context, rails, rail, {CounterKind::congestion});
+    const CounterTally tally = tally_counters(context, rails, rail, [](const CounterInfo& counter) {
+      return counter.signal == Signal::congestion || counter.signal == Signal::notice_ignored ||
+             counter.name == "port_xmit_discards";
+    });
     if (tally.nonzero.empty()) continue;
-    const uint64_t* ignored = lookup(rail.values, "rp_cnp_ignored");
+    const bool ignored = std::ranges::any_of(rail.counts, [](const LifetimeCount& count) {
+      return count.counter->signal == Signal::notice_ignored && count.value > 0;
+    });
     found.push_back(with_counter(
-        context, *rail.nic, tally.worst,
+        context, *rail.nic, *tally.worst,
         {.status = Status::info,
          .subject = rail.nic->name,
          .summary = rail.nic->name + " has met congestion since boot",
          .observed = list_of(tally.nonzero),
-         .consequence = ignored != nullptr && *ignored > 0
-                            ? "It ignored some notices: see that ECN's reaction point is enabled."
-                            : "Marks and notices are congestion control at work."}));
+         .consequence = ignored ? "It ignored some notices: see that ECN's reaction point is enabled."
+                                : "Marks and notices are congestion control at work."}));
   }
   return without_commands_if_from_node(context, found);
 }
@@ -365,6 +354,10 @@ std::vector<Check> counter_checks() {
               "the others'.",
        .on_target = check_exhausted_retries,
        .yields_to = "qos.pfc"},
+      {"counters.lifetime-pcie", "No rail stands out by recoveries of its PCIe link",
+       "They point to the slot or the riser. Warns after 100 that average one an hour, if that is five times "
+       "as many as the host's other rails have.",
+       check_pcie_recoveries},
       {"counters.saturated", "No InfiniBand error counter is stuck at its maximum",
        "A saturated counter hides every new error.", check_saturation},
       {"counters.lifetime-congestion", "Congestion marks and notices (information)",

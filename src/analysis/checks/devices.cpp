@@ -4,6 +4,7 @@
 #include "analysis/checks/rails.h"
 #include "analysis/topology/essentials.h"
 #include "analysis/topology/roles.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::checks {
 namespace {
@@ -11,11 +12,10 @@ namespace {
 // A card that Linux drives, but whose RDMA half has no driver loaded.
 std::string missing_rdma_module(const Host& host) {
   if (!host.drivers.modules.known()) return "";
-  const NameMap<std::string> rdma_half{
-      {"mlx5_core", "mlx5_ib"}, {"mlx4_core", "mlx4_ib"}, {"bnxt_en", "bnxt_re"}};
-  for (const PciDevice& device : host.pci.or_empty()) {
-    const std::string* module = lookup(rdma_half, device.driver.value_or(""));
-    if (module != nullptr && host.module(*module) == nullptr) return *module;
+  for (const NicDriver& driver : nic_drivers()) {
+    if (driver.rdma_module.empty() || host.module(driver.rdma_module) != nullptr) continue;
+    const auto is_bound = [&](const PciDevice& device) { return device.driver.is(driver.pci_driver); };
+    if (find_where(host.pci.or_empty(), is_bound) != nullptr) return std::string(driver.rdma_module);
   }
   return "";
 }

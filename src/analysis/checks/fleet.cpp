@@ -5,6 +5,7 @@
 #include "analysis/checks/qos.h"
 #include "analysis/topology/devices.h"
 #include "analysis/topology/nics.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::checks {
 namespace {
@@ -119,9 +120,9 @@ Findings check_fleet_drivers(const std::vector<CheckContext>& contexts) {
           "nvidia",
           {&context, nullptr, "NVIDIA driver " + *version, 0, {"cat /proc/driver/nvidia/version", *version}});
     }
-    for (const char* name : {"mlx5_core", "bnxt_re", "ionic_rdma", "irdma", "efa", "amdgpu"}) {
-      add_module_version(comparison, context, name);
-    }
+    for (const NicDriver& driver : nic_drivers())
+      add_module_version(comparison, context, std::string(driver.versioned_module));
+    add_module_version(comparison, context, "amdgpu");
     if (const Fact<bool>& shared = context.host.drivers.rdma_shared_mode; shared.known()) {
       const std::string mode = *shared ? "shared" : "exclusive";
       comparison.add(

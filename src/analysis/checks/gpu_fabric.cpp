@@ -1,25 +1,13 @@
 // The links between GPUs: NVLink, NVSwitch and xGMI.
 
-#include <array>
-
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 #include "analysis/topology/devices.h"
 #include "analysis/workload/prediction.h"
+#include "hardware/gpus.h"
 
 namespace railcheck::checks {
 namespace {
-
-struct LinkedModel {
-  std::string_view name;  // a part of what NVML calls it
-  int links;              // when it is linked at all
-};
-
-constexpr std::array kLinkedModels{LinkedModel{"A100", 12},        LinkedModel{"H100 80GB HBM3", 18},
-                                   LinkedModel{"H100 PCIe", 12},   LinkedModel{"H100 NVL", 12},
-                                   LinkedModel{"NVIDIA H200", 18}, LinkedModel{"B200", 18},
-                                   LinkedModel{"B300", 18},        LinkedModel{"RTX 3090", 4},
-                                   LinkedModel{"RTX A6000", 4},    LinkedModel{"NVIDIA A40", 4}};
 
 std::vector<const Nvlink*> live_nvlinks(const Gpu& gpu) {
   std::vector<const Nvlink*> links;
@@ -56,17 +44,14 @@ LinkExpectation expected_nvlinks(const CheckContext& context, const Gpu& gpu) {
     if (!like || links <= expectation.links || !(linked || is_on_nvswitch(other))) continue;
     expectation = {links, "the other GPUs", !linked};
   }
-  const LinkedModel* model =
-      find_where(kLinkedModels, [&](const LinkedModel& known) { return contains(gpu.model, known.name); });
+  const int of_model = describe_gpu(gpu.model).nvlinks;
   const auto listed = static_cast<int>(gpu.nvml->nvlinks.or_empty().size());
   // A guest with a part of a board is given only the links within that part.
   const bool whole_board = !context.host.box.guest.is(true);
   const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
   const bool meant_to_link = linked || (has_switches && context.topology.gpus.size() > 1);
-  if (meant_to_link && whole_board && model != nullptr &&
-      expectation.links < std::min(model->links, listed)) {
-    return {model->links, "the model"};
-  }
+  if (meant_to_link && whole_board && expectation.links < std::min(of_model, listed))
+    return {of_model, "the model"};
   return expectation;
 }
 
@@ -273,7 +258,7 @@ std::optional<Finding> fabric_fault(const Gpu& gpu, const GpuFabric& fabric) {
 }
 
 Findings check_fabric_state(const CheckContext& context) {
-  constexpr int kHopper = 90;
+  constexpr int kOldest = kHopper.compute_capability;
   const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
   Findings found;
   size_t joined = 0;
@@ -286,7 +271,7 @@ Findings check_fabric_state(const CheckContext& context) {
       const Gap gap = fabric.hidden() ? fabric.gap() : unseen("this GPU does not report it");
       // Blackwell's switches are not on the PCI bus, and the links stay down until the GPU has joined.
       const bool may_wait = fabric.hidden() && gpu.nvml != nullptr && !gpu.nvml->nvlinks.or_empty().empty() &&
-                            gpu.nvml->compute_capability.value_or(kHopper) >= kHopper;
+                            gpu.nvml->compute_capability.value_or(kOldest) >= kOldest;
       if (has_switches || is_on_nvswitch(gpu) || may_wait)
         found.push_back(not_seen(context, gpu.name, "Fabric Manager's state", gap));
     } else if (std::optional<Finding> fault = fabric_fault(gpu, *fabric)) {

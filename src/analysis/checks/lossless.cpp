@@ -46,9 +46,10 @@ Finding with_pfc_evidence(const QosPort& port, Finding finding) {
 // Dropped packets have cost connections, and not just time.
 bool loses_connections(const CheckContext& context, const Nic& nic) {
   constexpr uint64_t kManyGaps = 1000;
-  CounterValues counters = counters_of(context, nic);
-  return counters["req_transport_retries_exceeded"] > 0 &&
-         counters["packet_seq_err"] + counters["local_ack_timeout_err"] >= kManyGaps;
+  std::map<Signal, uint64_t> totals;
+  for (const auto& [counter, value] : counters_of(context, nic)) totals[counter->signal] += value;
+  return totals[Signal::retries_exhausted] > 0 &&
+         totals[Signal::gap_reported] + totals[Signal::resent] >= kManyGaps;
 }
 
 Finding lossy_port(const CheckContext& context, const QosPort& port) {

@@ -1,11 +1,12 @@
 #include "analysis/checks/qos.h"
 
 #include "analysis/checks/workload/libraries.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::checks {
 
 std::string QosPort::setter(std::string_view mlnx_qos_options, std::string_view dcb_command) const {
-  if (!chain.interface->driver.value_or("").starts_with("mlx")) return fmt::format("dcb {}", dcb_command);
+  if (!nic_driver(chain.interface->driver.or_empty()).mlnx_qos) return fmt::format("dcb {}", dcb_command);
   return fmt::format("if command -v mlnx_qos >/dev/null; then mlnx_qos -i {} {} >/dev/null; else dcb {}; fi",
                      interface(), mlnx_qos_options, dcb_command);
 }

@@ -185,22 +185,29 @@ Strings mtu_remedy(const CheckContext& context, const Nic& nic, int mtu) {
   return lines;
 }
 
-CounterValues counters_of(const CheckContext& context, const Nic& nic) {
-  CounterValues values;
-  const auto add = [&](const Fact<CounterValues>& source) {
-    for (const auto& [name, value] : source.or_empty()) values[name] += value;
-  };
+std::vector<LifetimeCount> counters_of(const CheckContext& context, const Nic& nic) {
+  std::vector<std::pair<CounterSource, const CounterValues*>> sources;
   for (const PortCounters& counters : context.host.details.ports) {
     if (counters.port != nic.ref()) continue;
-    add(counters.standard);
-    add(counters.hardware);
+    sources.emplace_back(CounterSource::standard, &counters.standard.or_empty());
+    sources.emplace_back(CounterSource::hardware, &counters.hardware.or_empty());
   }
   for (const InterfaceCounters& counters : context.host.details.interfaces) {
     const Interface* interface = context.host.interface(counters.interface);
     const bool from_node = nic.physical_interfaces.empty() && interface == nic.interface;
-    if (interface != nullptr && (from_node || has(nic.physical_interfaces, interface))) add(counters.values);
+    if (interface != nullptr && (from_node || has(nic.physical_interfaces, interface)))
+      sources.emplace_back(CounterSource::ethtool, &counters.values.or_empty());
   }
-  return values;
+  std::vector<LifetimeCount> counts;
+  for (const CounterInfo& counter : counter_catalogue()) {
+    for (const auto& [source, values] : sources) {
+      const uint64_t* value = source == counter.source ? lookup(*values, counter.name) : nullptr;
+      if (value == nullptr) continue;
+      if (counts.empty() || counts.back().counter != &counter) counts.push_back({&counter, 0});
+      counts.back().value += *value;
+    }
+  }
+  return counts;
 }
 
 }  // namespace railcheck::checks

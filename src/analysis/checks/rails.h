@@ -9,6 +9,7 @@
 
 #include "analysis/checks/findings.h"
 #include "base/units.h"
+#include "hardware/counters.h"
 
 namespace railcheck::checks {
 
@@ -111,7 +112,12 @@ Reproduction mtu_evidence(const Nic& nic);
 // Sets it on the NIC's interface and those under it.
 Strings mtu_remedy(const CheckContext& context, const Nic& nic, int mtu);
 
-// Both of a port's counter folders, and the ethtool statistics of its physical ports added up.
-CounterValues counters_of(const CheckContext& context, const Nic& nic);
+struct LifetimeCount {
+  const CounterInfo* counter;
+  uint64_t value;
+};
+
+// The catalogue's counters that a NIC has. The ethtool statistics of its physical ports are added up.
+std::vector<LifetimeCount> counters_of(const CheckContext& context, const Nic& nic);
 
 }  // namespace railcheck::checks

@@ -12,6 +12,8 @@ namespace {
 // Fewer resends than one in this many packets cost no measurable bandwidth.
 constexpr double kPacketsPerHarmlessLoss = 1e5;
 constexpr double kHarmlessLossesPerSecond = 1;  // where packets are not counted
+// EFA sends packets again whenever a path is busy, and elsewhere one loss repeats a whole window.
+constexpr uint64_t kPacketsPerHarmlessRetransmission = 100;
 // The most that a queue pair can be given. Soft-RoCE takes 7 to mean for ever, and some drivers do not count
 // the queue pairs that give up.
 constexpr uint64_t kMostRetries = 7;
@@ -40,9 +42,9 @@ uint64_t total_of(const NicActivity& nic, Signals signals) {
 }
 
 std::string reproduce_line(const NicActivity& nic, const Movement& movement) {
-  if (movement.device != nic.nic->name) return "ethtool -S " + shell_quote(movement.device);
+  if (movement.info.source == CounterSource::ethtool) return "ethtool -S " + shell_quote(movement.device);
   const PortRef port = nic.nic->ref();
-  if (movement.info.saturating_bits == 0) {
+  if (movement.info.source == CounterSource::hardware) {
     return "rdma statistic show link " + shell_quote(fmt::format("{}/{}", port.device, port.port));
   }
   return "grep -r . " +
@@ -63,9 +65,9 @@ Finding finding_from(const Rule& rule, const NicActivity& nic, Signals signals) 
       if (movement.info.signal != signal) continue;
       if (rises.empty()) {
         finding.reproduce = reproduce_line(nic, movement);
-        finding.reproduce_shows = movement.counter;
+        finding.reproduce_shows = movement.info.name;
       }
-      rises.push_back(fmt::format("{} +{}", movement.counter, movement.delta));
+      rises.push_back(fmt::format("{} +{}", movement.info.name, movement.delta));
     }
   }
   finding.observed = join(rises, ", ");
@@ -90,15 +92,15 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
   const uint64_t exhausted = nic.total(Signal::retries_exhausted);
   if (nic.total(Signal::link_down) > 0) {
     return finding_from({"counters.link", Status::fail, "lost its link", kCable, Owner::node}, nic,
-                        {Signal::link_down, Signal::link_error, Signal::retries_exhausted,
-                         Signal::gap_reported, Signal::resent});
+                        {Signal::link_down, Signal::link_error, Signal::link_retrained,
+                         Signal::retries_exhausted, Signal::gap_reported, Signal::resent});
   }
-  if (nic.total(Signal::link_error) > 0) {
+  if (total_of(nic, {Signal::link_error, Signal::link_retrained}) > 0) {
     return finding_from({"counters.link", exhausted > 0 ? Status::fail : Status::warn,
                          "has errors on its link", kCable, Owner::node},
                         nic,
-                        {Signal::link_error, Signal::retries_exhausted, Signal::gap_reported, Signal::resent,
-                         Signal::gap_received});
+                        {Signal::link_error, Signal::link_retrained, Signal::retries_exhausted,
+                         Signal::gap_reported, Signal::resent, Signal::gap_received});
   }
   if (exhausted > 0) {
     Finding finding = finding_from(
@@ -130,12 +132,16 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
     return finding_from({"counters.drops", Status::warn, "drops packets", kLossy, Owner::node}, nic,
                         {Signal::dropped, Signal::gap_received, Signal::gap_reported, Signal::resent});
   }
-  if (losses_matter(nic, total_of(nic, {Signal::gap_reported, Signal::resent, Signal::gap_received}))) {
-    const std::string_view what = total_of(nic, {Signal::resent, Signal::gap_reported}) > 0
+  const uint64_t sent = nic.total(Signal::packets_sent);
+  const bool repeats =
+      sent > 0 && nic.total(Signal::retransmitted) > sent / kPacketsPerHarmlessRetransmission;
+  if (repeats ||
+      losses_matter(nic, total_of(nic, {Signal::gap_reported, Signal::resent, Signal::gap_received}))) {
+    const std::string_view what = repeats || total_of(nic, {Signal::resent, Signal::gap_reported}) > 0
                                       ? "has to send packets again"
                                       : "receives packets with gaps or out of order";
     return finding_from({"counters.loss", Status::warn, what, kLossy}, nic,
-                        {Signal::gap_reported, Signal::resent, Signal::gap_received});
+                        {Signal::gap_reported, Signal::resent, Signal::gap_received, Signal::retransmitted});
   }
   if (losses_matter(nic, nic.total(Signal::work_error))) {
     return finding_from(
@@ -144,6 +150,16 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
         nic, {Signal::work_error});
   }
   return std::nullopt;
+}
+
+// A change of speed or power state is a recovery too, so a few mean nothing.
+std::optional<Finding> judge_pcie_link(const NicActivity& nic) {
+  constexpr double kFewRecoveries = 10;
+  if (static_cast<double>(nic.total(Signal::pcie_error)) <= std::max(kFewRecoveries, nic.seconds))
+    return std::nullopt;
+  return finding_from({"counters.link", Status::warn, "has errors on its PCIe link",
+                       "reseat the card or move it to another slot", Owner::node},
+                      nic, {Signal::pcie_error});
 }
 
 // Of the busiest priority and bond member, since they are paused side by side.
@@ -312,12 +328,14 @@ std::vector<Finding> judge_counters(const std::string& target, const std::vector
   std::vector<Finding> findings;
   for (const NicActivity& nic : nics) {
     const std::optional<Finding> errors = judge_errors(nic);
+    const std::optional<Finding> pcie = judge_pcie_link(nic);
     const std::optional<Finding> unseen = judge_readability(nic);
     for (const std::optional<Finding>& finding :
-         {errors, judge_pauses(nic, nics), judge_congestion(nic), judge_priority(nic, policy), unseen}) {
+         {errors, pcie, judge_pauses(nic, nics), judge_congestion(nic), judge_priority(nic, policy),
+          unseen}) {
       if (finding) findings.push_back(*finding);
     }
-    if (!errors && !unseen) {
+    if (!errors && !pcie && !unseen) {
       findings.push_back({.check = "counters.loss",
                           .subject = nic.nic->name,
                           .summary = nic.nic->name + " had no errors, and no loss that matters"});

@@ -40,16 +40,24 @@ void compare_values(CounterSource source, const std::string& device, const Count
       delta = was_reset ? later : later + kWrap32 - *earlier;
       if (was_reset) activity.reset.push_back(name);
     }
-    if (delta != 0) activity.moved.push_back({device, name, info, delta * static_cast<uint64_t>(info.scale)});
+    if (delta != 0) activity.moved.push_back({device, info, delta * static_cast<uint64_t>(info.scale)});
   }
 }
 
 }  // namespace
 
 uint64_t NicActivity::total(Signal signal) const {
-  uint64_t sum = 0;
-  for (const Movement& movement : moved) sum += movement.info.signal == signal ? movement.delta : 0;
-  return sum;
+  // Each source sees the same port, so the largest of their sums is taken.
+  std::map<std::pair<CounterSource, std::string_view>, uint64_t> sums;
+  uint64_t largest = 0;
+  for (const Movement& movement : moved) {
+    const CounterInfo& info = movement.info;
+    if (info.signal != signal) continue;
+    uint64_t& sum = sums[{info.source, info.overlaps ? info.name : std::string_view()}];
+    sum += movement.delta;
+    largest = std::max(largest, sum);
+  }
+  return largest;
 }
 
 void NicActivity::extend(const NicActivity& later) {
@@ -62,8 +70,8 @@ void NicActivity::extend(const NicActivity& later) {
   for (const std::string& name : later.reset) add_unique(reset, name);
   for (const Movement& movement : later.moved) {
     Movement* known = find_where(moved, [&](const Movement& earlier) {
-      return earlier.device == movement.device && earlier.counter == movement.counter &&
-             earlier.info.saturating_bits == movement.info.saturating_bits;
+      return earlier.device == movement.device && earlier.info.name == movement.info.name &&
+             earlier.info.source == movement.info.source;
     });
     if (known == nullptr) {
       moved.push_back(movement);
@@ -127,7 +135,7 @@ std::vector<CounterChange> counter_changes(const std::string& target, const NicA
   for (const bool trouble : {true, false}) {
     for (const Movement& movement : activity.moved) {
       if (is_trouble(movement.info.signal) != trouble || (trouble_only && !trouble)) continue;
-      changes.push_back({target, movement.device, movement.counter, movement.delta,
+      changes.push_back({target, movement.device, movement.info.name, movement.delta,
                          std::string(movement.info.unit), activity.seconds,
                          std::string(movement.info.meaning)});
     }

@@ -12,7 +12,6 @@ namespace railcheck::analysis {
 
 struct Movement {
   std::string device;  // the RDMA port, or one of its interfaces
-  std::string counter;
   CounterInfo info;
   uint64_t delta = 0;  // in info.unit
 };
@@ -28,6 +27,7 @@ struct NicActivity {
   Strings reset;
   uint32_t pfc_mask = 0;  // priorities that have pause counters: mlx5 lists them only where PFC is on
 
+  // Events that several counters saw are counted once.
   uint64_t total(Signal signal) const;
   // Adds the interval that followed.
   void extend(const NicActivity& later);

@@ -3,6 +3,7 @@
 #include "analysis/diff/difference.h"
 #include "base/ip.h"
 #include "base/text.h"
+#include "hardware/counters.h"
 #include "model/host_json.h"
 #include "model/record_strings.h"
 
@@ -10,9 +11,6 @@ namespace railcheck::analysis {
 namespace {
 
 constexpr std::string_view kNoText = "(none)";
-
-constexpr std::array kErrorWords{"err",     "downed",   "down_events", "discard",
-                                 "retries", "recovery", "crc",         "ignored"};
 
 std::string brief(JsonView value) {
   constexpr size_t kMostCharacters = 120;
@@ -81,11 +79,10 @@ class HostComparison {
   }
 
   bool is_noise(const Place& place, std::string_view key) const {
-    if (place.path.starts_with("details.") &&
-        (place.path.ends_with("standard") || place.path.ends_with("hardware") ||
-         place.path.ends_with("values"))) {
-      return std::none_of(kErrorWords.begin(), kErrorWords.end(),
-                          [&](const char* word) { return contains(key, word); });
+    if (place.path.starts_with("details.")) {
+      if (place.path.ends_with("standard")) return !describe_counter(CounterSource::standard, key).error;
+      if (place.path.ends_with("hardware")) return !describe_counter(CounterSource::hardware, key).error;
+      if (place.path.ends_with("values")) return !describe_counter(CounterSource::ethtool, key).error;
     }
     if (key != "speed_gts") return false;
     // A GPU, and the bridge above it, slow their link when idle.

@@ -256,8 +256,8 @@ std::optional<ExpectedRate> FigureJudge::expected_busbw(const parsers::NcclTests
   if (run.hosts.empty() || !has(Strings{"all-reduce", "all-gather", "reduce-scatter"}, run.collective))
     return std::nullopt;
   const size_t gpus = static_cast<size_t>(run.ranks) / run.hosts.size();
-  const GpuModel* model = gpus == 8 ? gpu_model(run.gpu) : nullptr;
-  const std::optional<double> inside = model != nullptr ? std::optional(model->links_gbs) : std::nullopt;
+  const double links_gbs = gpus == 8 ? describe_gpu(run.gpu).links_gbs : 0;
+  const std::optional<double> inside = links_gbs > 0 ? std::optional(links_gbs) : std::nullopt;
   if (run.hosts.size() == 1) return expected_ring_rate(inside, std::nullopt);
   const Ceiling link = link_ceiling({});
   const std::optional<double> gbps = policy_.expect_gbps ? policy_.expect_gbps : link.link_gbps;

@@ -2,6 +2,7 @@
 
 #include "analysis/topology/pcie.h"
 #include "base/text.h"
+#include "hardware/gpus.h"
 
 namespace railcheck::analysis {
 namespace {
@@ -172,7 +173,8 @@ void add_nvlink_status(Host& host, const std::vector<parsers::NvlinkStatus>& sta
       if (known.empty() && status.on_baseboard()) link.peer = NvlinkPeer::nvswitch;
     }
     // nvidia-smi does not say how many there are.
-    const size_t assumed = most > 0 ? most : contains(status.model, "A100") ? 12 : kMostNvlinks;
+    const int of_model = describe_gpu(status.model).nvlinks;
+    const size_t assumed = most > 0 ? most : static_cast<size_t>(of_model > 0 ? of_model : kMostNvlinks);
     while (status.all_inactive && links.size() < assumed)
       links.push_back({.index = static_cast<int>(links.size())});
     gpu.nvlinks = std::move(links);

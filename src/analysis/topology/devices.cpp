@@ -3,82 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "analysis/topology/pcie.h"
 #include "base/text.h"
+#include "hardware/gpus.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::analysis {
 namespace {
 
-constexpr uint32_t kVendorBroadcom = 0x14e4;
-constexpr uint32_t kVendorPensando = 0x1dd8;
 constexpr uint32_t kConnectX7Id = 0x1021;
-constexpr uint32_t kFirstBlackwellId = 0x2900;
 constexpr double kThinLinkGbps = 60;  // Gen4 x4
-
-struct KnownPart {
-  uint32_t vendor;
-  uint32_t device;
-  std::string_view name;
-};
-
-constexpr auto kKnownParts = std::to_array<KnownPart>({
-    {kVendorMellanox, 0x1003, "ConnectX-3"},
-    {kVendorMellanox, 0x1007, "ConnectX-3 Pro"},
-    {kVendorMellanox, 0x1011, "Connect-IB"},
-    {kVendorMellanox, 0x1012, "Connect-IB VF"},
-    {kVendorMellanox, 0x1013, "ConnectX-4"},
-    {kVendorMellanox, 0x1014, "ConnectX-4 VF"},
-    {kVendorMellanox, 0x1015, "ConnectX-4 Lx"},
-    {kVendorMellanox, 0x1016, "ConnectX-4 Lx VF"},
-    {kVendorMellanox, 0x1017, "ConnectX-5"},
-    {kVendorMellanox, 0x1018, "ConnectX-5 VF"},
-    {kVendorMellanox, 0x1019, "ConnectX-5 Ex"},
-    {kVendorMellanox, 0x101a, "ConnectX-5 Ex VF"},
-    {kVendorMellanox, 0x101b, "ConnectX-6"},
-    {kVendorMellanox, 0x101c, "ConnectX-6 VF"},
-    {kVendorMellanox, 0x101d, "ConnectX-6 Dx"},
-    {kVendorMellanox, 0x101e, "ConnectX VF"},
-    {kVendorMellanox, 0x101f, "ConnectX-6 Lx"},
-    {kVendorMellanox, 0x1021, "ConnectX-7"},
-    {kVendorMellanox, 0x1023, "ConnectX-8"},
-    {kVendorMellanox, 0x1025, "ConnectX-9"},
-    {kVendorMellanox, 0x1027, "ConnectX-10"},
-    {kVendorMellanox, 0xa2d2, "BlueField"},
-    {kVendorMellanox, 0xa2d3, "BlueField VF"},
-    {kVendorMellanox, 0xa2d6, "BlueField-2"},
-    {kVendorMellanox, 0xa2dc, "BlueField-3"},
-    {kVendorMellanox, 0xa2df, "BlueField-4"},
-    {kVendorBroadcom, 0x1614, "BCM57454"},
-    {kVendorBroadcom, 0x16d7, "BCM57414"},
-    {kVendorBroadcom, 0x1750, "BCM57508"},
-    {kVendorBroadcom, 0x1751, "BCM57504"},
-    {kVendorBroadcom, 0x1752, "BCM57502"},
-    {kVendorBroadcom, 0x1760, "BCM57608"},
-    {kVendorBroadcom, 0x1807, "BCM5750x VF"},
-    {kVendorBroadcom, 0x1809, "BCM5750x VF"},
-    {kVendorBroadcom, 0x1819, "BCM57608 VF"},
-    {kVendorPensando, 0x1002, "Pensando"},
-    {kVendorPensando, 0x1003, "Pensando VF"},
-    {kVendorAmazon, 0xefa0, "EFA"},
-    {kVendorAmazon, 0xefa1, "EFA"},
-    {kVendorAmazon, 0xefa2, "EFA"},
-    {kVendorAmazon, 0xefa3, "EFA"},
-    {kVendorAmazon, 0xefa4, "EFA"},
-    {kVendorNvidia, 0x15f8, "P100 PCIe"},
-    {kVendorNvidia, 0x1db1, "V100 SXM2"},
-    {kVendorNvidia, 0x1db8, "V100 SXM3"},
-    {kVendorNvidia, 0x20b0, "A100 SXM4 40GB"},
-    {kVendorNvidia, 0x20b2, "A100 SXM4 80GB"},
-    {kVendorNvidia, 0x2330, "H100 SXM"},
-    {kVendorNvidia, 0x2331, "H100 PCIe"},
-    {kVendorNvidia, 0x2335, "H200 SXM"},
-    {kVendorNvidia, 0x2901, "B200"},
-    {kVendorAmd, 0x7408, "Instinct MI250X"},
-    {kVendorAmd, 0x740f, "Instinct MI210"},
-    {kVendorAmd, 0x74a1, "Instinct MI300X"},
-});
 
 uint32_t subclass_of(const PciDevice& device) { return device.class_code.value_or(0) >> 8U; }
 
@@ -125,11 +60,11 @@ bool is_built_as_switch_manager(const Host& host, const RdmaDevice& device, cons
 
 std::string model_name(const PciDevice& device) {
   if (!device.vendor.known() || !device.device.known()) return "";
-  const KnownPart* part = find_where(kKnownParts, [&](const KnownPart& known) {
-    return known.vendor == *device.vendor && known.device == *device.device;
-  });
-  return part != nullptr ? std::string(part->name)
-                         : fmt::format("{:04x}:{:04x}", *device.vendor, *device.device);
+  for (const GpuPart& gpu : kGpuParts) {
+    if (gpu.vendor == *device.vendor && gpu.device == *device.device) return std::string(gpu.name);
+  }
+  const std::string_view nic = nic_model_name(*device.vendor, *device.device);
+  return nic.empty() ? fmt::format("{:04x}:{:04x}", *device.vendor, *device.device) : std::string(nic);
 }
 
 std::string model_name(const Host& host, const RdmaDevice& device) {

@@ -9,6 +9,7 @@
 #include "analysis/topology/devices.h"
 #include "analysis/topology/gids.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::analysis {
 namespace {
@@ -17,16 +18,10 @@ constexpr int kRoceHeaderBytes = 96;
 // What mlx5 reports on Ethernet when the link is down or its mode is newer than the driver.
 constexpr double kPlaceholderGbps = 40;
 
-bool driven_by(const RdmaDevice& device, std::string_view driver) {
-  return device.driver.known() ? contains(*device.driver, driver) : device.name.starts_with(driver);
-}
-
 Transport transport_of(const Nic& nic) {
-  const bool amazon = nic.pci != nullptr && nic.pci->vendor.is(kVendorAmazon);
-  if (amazon || driven_by(*nic.device, "efa")) return Transport::efa;
-  if (contains(nic.device->node_type.or_empty(), "RNIC") || driven_by(*nic.device, "siw")) {
-    return Transport::iwarp;
-  }
+  const NicDriver& driver = nic_driver(*nic.device, nic.pci);
+  if (driver.efa) return Transport::efa;
+  if (driver.iwarp || contains(nic.device->node_type.or_empty(), "RNIC")) return Transport::iwarp;
   if (nic.port->link_layer.is(LinkLayer::infiniband)) return Transport::infiniband;
   return nic.port->link_layer.is(LinkLayer::ethernet) ? Transport::roce : Transport::unknown;
 }
@@ -200,7 +195,7 @@ Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& por
   nic.name = device.ports.size() > 1 ? fmt::format("{}:{}", device.name, port.number) : device.name;
   nic.device = &device;
   nic.port = &port;
-  nic.software = driven_by(device, "rxe") || driven_by(device, "siw");
+  nic.software = nic_driver(device, nullptr).software;
   if (device.pci.known() && !nic.software) nic.pci = host.pci_device(*device.pci);
   nic.transport = transport_of(nic);
   nic.virtual_function = nic.pci != nullptr && is_virtual_function(*nic.pci);

@@ -14,6 +14,7 @@
 #include "analysis/topology/settings.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::analysis {
 namespace {
@@ -165,7 +166,7 @@ void fold_virtual_functions(std::vector<RailCandidate>& candidates) {
 // In switchdev mode the uplink's device has a further port for each VF's representor.
 bool is_representor(const Nic& nic) {
   return nic.transport == Transport::roce && nic.device->ports.size() > 2 && nic.port->number > 1 &&
-         nic.device->driver.is("mlx5_core");
+         nic_driver(nic.device->driver.or_empty()).representor_ports;
 }
 
 // Returns the ports that still have no role.

@@ -9,6 +9,7 @@
 #include "analysis/workload/sm_sizing.h"
 #include "analysis/workload/usage.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::analysis {
 namespace {
@@ -67,20 +68,12 @@ void allow_rdma(AdviceBuilder& builder, PlanSlot slot) {
   }
 }
 
-// Under another driver, no prefix would make IBGDA work.
-bool is_mlx5(const Nic& nic) {
-  if (nic.device->driver.known()) return provider_of(nic) == "mlx5";
-  const bool mellanox = nic.device->hca_type.or_empty().starts_with("MT") ||
-                        (nic.pci != nullptr && nic.pci->vendor.is(kVendorMellanox));
-  return contains(nic.name, "mlx5") || (mellanox && !nic.name.starts_with("mlx4"));
-}
-
 void admit_renamed_rails(AdviceBuilder& builder, const std::vector<const Nic*>& rails) {
   const NameFilter filter = nvshmem_name_filter(builder.prediction().nvshmem);
   std::string common = rails.front()->device->name;
   bool skipped = false;
   for (const Nic* rail : rails) {
-    if (!is_mlx5(*rail)) return;
+    if (!nic_driver(*rail->device, rail->pci).ibgda) return;  // no prefix would make IBGDA work
     skipped = skipped || !filter.admits(*rail);
     while (!rail->device->name.starts_with(common)) common.pop_back();
   }

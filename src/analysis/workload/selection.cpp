@@ -2,24 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "analysis/topology/gids.h"
 #include "analysis/topology/gpudirect.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 
 namespace railcheck::analysis {
 namespace {
-
-struct Provider {
-  std::string_view driver;  // a prefix
-  std::string_view name;
-};
-
-constexpr std::array kProviders{
-    Provider{"mlx5", "mlx5"},   Provider{"mlx4", "mlx4"}, Provider{"bnxt", "bnxt_re"},
-    Provider{"ionic", "ionic"}, Provider{"efa", "efa"},   Provider{"ice", "irdma"},
-    Provider{"irdma", "irdma"}, Provider{"rxe", "rxe"},   Provider{"siw", "siw"}};
 
 const Gpu* gpu_named(const std::vector<const Gpu*>& gpus, std::string_view entry) {
   if (const std::optional<uint64_t> index = parse_uint(entry))
@@ -106,12 +95,7 @@ bool lacks_verbs(const Host& host) {
   return host.verbs.is_absent() || (library != nullptr && library->is_absent());
 }
 
-std::string_view provider_of(const Nic& nic) {
-  const Provider* provider = find_where(kProviders, [&](const Provider& known) {
-    return nic.device->driver.or_empty().starts_with(known.driver);
-  });
-  return provider != nullptr ? provider->name : "";
-}
+std::string_view provider_of(const Nic& nic) { return nic_driver(nic.device->driver.or_empty()).provider; }
 
 bool lacks_provider(const Host& host, const Nic& nic) {
   if (lacks_device_node(host, nic) || nic.role == NicRole::management) return false;

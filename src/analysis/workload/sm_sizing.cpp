@@ -5,20 +5,12 @@
 #include "analysis/workload/selection.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "hardware/gpus.h"
 
 namespace railcheck::analysis {
 namespace {
 
 constexpr double kNvlinkEfficiency = 0.9;  // DeepEP's own factor
-
-struct GpuGeneration {
-  std::string_view name;
-  double nvlink_gbs;
-  int sms;
-};
-
-constexpr GpuGeneration kHopper{"Hopper", 430.3, 132};
-constexpr GpuGeneration kBlackwell{"Blackwell", 860.6, 148};
 
 void assume_generation(SmFlags& flags, const GpuGeneration& generation, Strings& assumptions) {
   if (!flags.nvlink_gbs) {
@@ -48,9 +40,8 @@ SmFlags with_target(SmFlags flags, const Prediction& prediction, Strings& assump
   const Gpu& gpu = *prediction.deepep.gpus.front().gpu;
   if (!flags.nvlink_gbs && gpu.fabric_gbs > 0) flags.nvlink_gbs = kNvlinkEfficiency * *gpu.fabric_gbs;
   if (!flags.sms && gpu.nvml != nullptr && gpu.nvml->sms.value_or(0) > 0) flags.sms = *gpu.nvml->sms;
-  const bool hopper =
-      contains(gpu.model, "H100") || contains(gpu.model, "H20") || contains(gpu.model, "H800");
-  assume_generation(flags, hopper ? kHopper : kBlackwell, assumptions);
+  const GpuGeneration* generation = describe_gpu(gpu.model).generation;
+  assume_generation(flags, generation != nullptr ? *generation : kBlackwell, assumptions);
   return flags;
 }
 

@@ -18,7 +18,7 @@ namespace {
 // none.
 bool may_hide_errors(const analysis::NicActivity& rail) {
   const auto counts_link_errors = [](const std::string& name) {
-    return has(std::array{Signal::link_error, Signal::link_down},
+    return has(std::array{Signal::link_error, Signal::link_retrained, Signal::link_down},
                describe_counter(CounterSource::standard, name).signal);
   };
   return !rail.readable || !rail.nic->active || !rail.reset.empty() ||

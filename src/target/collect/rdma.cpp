@@ -3,6 +3,7 @@
 #include "base/ip.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 #include "target/collect/collect.h"
 #include "target/collect/nldev.h"
 
@@ -155,10 +156,10 @@ void read_device_files(const TargetPath& folder, const Drivers& drivers, RdmaDev
 }
 
 void read_hardware(const TargetPath& folder, PciBus& bus, RdmaDevice& device) {
-  if ((folder / "parent").exists() || (folder.in_tree() && starts_with_any(device.name, {"rxe", "siw"}))) {
+  if ((folder / "parent").exists() || (folder.in_tree() && nic_driver(device.name).software)) {
     device.pci = absent("a software device");
     const bool iwarp = (folder / "node_type").text().or_empty().ends_with("RNIC");
-    device.driver = iwarp || device.name.starts_with("siw") ? "siw" : "rxe";
+    device.driver = iwarp || nic_driver(device.name).iwarp ? "siw" : "rxe";
     return;
   }
   device.pci = bus.claim(folder, "infiniband");

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "hardware/nic_drivers.h"
 #include "target/collect/nldev.h"
 
 namespace railcheck::collect {
@@ -167,9 +168,8 @@ void read_identity(const TargetPath& root, SystemInfo& info) {
 }
 
 bool is_fabric_module(std::string_view name) {
-  return starts_with_any(name, {"ib_", "iw_", "rdma_", "mlx", "nvidia", "nv_peer", "gdrdrv", "amd_peer",
-                                "bnxt", "ionic", "irdma", "erdma", "hfi1", "mana", "i40"}) ||
-         has(std::array{"amdgpu", "amdkfd", "efa", "efa_nv_peermem", "ena", "ice", "siw", "bonding"}, name);
+  return starts_with_any(name, {"ib_", "iw_", "rdma_", "nvidia", "nv_peer", "gdrdrv", "amd_peer"}) ||
+         has(std::array{"amdgpu", "amdkfd", "bonding"}, name) || is_nic_module(name);
 }
 
 Fact<NameMap<KernelModule>> read_modules(const TargetPath& root) {
