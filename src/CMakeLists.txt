@@ -37,8 +37,13 @@ railcheck_layer(render USES workload)
 railcheck_layer(control/fleet USES protocol)
 railcheck_layer(control/inspect USES fleet checks)
 railcheck_layer(control/fabric USES fleet workload blame counters explain)
+railcheck_layer(control/output USES render)
+railcheck_layer(control/install USES inspect output)
+railcheck_layer(control/gate USES inspect output)
+railcheck_layer(control/commands USES install gate fabric diff)
 
-railcheck_layer(cli USES agent inspect fabric diff render)
+# Of cli/, only run.cpp may include from target/.
+railcheck_layer(cli USES agent commands)
 
 target_link_libraries(railcheck_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE ${ZLIB_LIBRARY})
 target_link_libraries(railcheck_collect PRIVATE libnl)

@@ -26,6 +26,9 @@ foreach(folder ${layers})
   endif()
 endforeach()
 
+# It inspects this machine through a real agent.
+target_link_libraries(inspect_test PRIVATE railcheck_agent)
+
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets STATIC ${fuzz_sources})
 target_link_libraries(fuzz_targets PUBLIC railcheck_checks railcheck_collect railcheck_diff railcheck_explain

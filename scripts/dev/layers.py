@@ -10,6 +10,7 @@ from typing import Iterator, Optional
 
 LAYER = re.compile(r"^railcheck_layer\(([\w/]+)(?:\s+USES\s+([\w\s]+))?\)", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+STARTS_THE_AGENT = Path("cli/run.cpp")
 
 
 def allowed_layers(table: str) -> dict[str, set[str]]:
@@ -42,6 +43,8 @@ def violations(file: Path, path: Path, allowed: dict[str, set[str]]) -> Iterator
             yield f"{file}:{number}: name {header} by its path from src/"
         elif used is not None and used not in allowed[layer]:
             yield f"{file}:{number}: {layer} may not include {header}"
+        elif header.startswith("target/") and not layer.startswith("target/") and path != STARTS_THE_AGENT:
+            yield f"{file}:{number}: outside target/, only {STARTS_THE_AGENT} may include {header}"
 
 
 def main(src: Path, files: list[Path]) -> int:

@@ -189,23 +189,28 @@ Result<CommandEntry> command_named(const std::string& name) {
 
 }  // namespace
 
-Result<Parsed> parse_arguments(Strings arguments) {
+Result<ExitCode> run_command(Strings arguments) {
   if (arguments.empty()) return fail("no command given; try `railcheck check`, or railcheck --help");
   if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
   const std::string first = arguments.front();
-  if (first == "--version" || first == "version")
-    return Parsed{.text = fmt::format("railcheck {}\n", version())};
-  if (first == "--help" || first == "-h" || first == "help") return Parsed{.text = overview()};
+  if (first == "--version" || first == "version") return print_help(fmt::format("railcheck {}\n", version()));
+  if (first == "--help" || first == "-h" || first == "help") return print_help(overview());
 
   const CommandEntry entry = TRY(command_named(first));
-  std::unique_ptr<Command> command = entry.make();
-  arguments.erase(arguments.begin());
-  if (arguments.empty()) return Parsed{.command = std::move(command)};
+  return entry.run(entry, {arguments.begin() + 1, arguments.end()});
+}
+
+Result<std::string> parse_flags(const CommandEntry& entry, const Strings& arguments,
+                                const std::function<void(Flags&)>& declare) {
+  if (arguments.empty()) return "";
   Cli11Flags flags(entry);
-  command->declare(flags);
-  std::string help = TRY(flags.parse(std::move(arguments)));
-  if (!help.empty()) return Parsed{.text = std::move(help)};
-  return Parsed{.command = std::move(command)};
+  declare(flags);
+  return flags.parse(arguments);
+}
+
+Result<ExitCode> print_help(const std::string& text) {
+  TRY(control::print(text));
+  return ExitCode::ok;
 }
 
 }  // namespace railcheck::cli

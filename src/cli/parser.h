@@ -1,18 +1,16 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
 #include "cli/command.h"
 
 namespace railcheck::cli {
 
-// A command with its arguments set; or else the help or version text that was asked for.
-struct Parsed {
-  std::unique_ptr<Command> command;
-  std::string text;
-};
+// Runs the command that the arguments name, or prints the help or the version.
+Result<ExitCode> run_command(Strings arguments);
 
-Result<Parsed> parse_arguments(Strings arguments);
+// Sets the flags that `declare` names. Returns the command's help if that was asked for, and otherwise "".
+Result<std::string> parse_flags(const CommandEntry& entry, const Strings& arguments,
+                                const std::function<void(Flags&)>& declare);
+
+Result<ExitCode> print_help(const std::string& text);
 
 }  // namespace railcheck::cli

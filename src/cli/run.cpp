@@ -7,8 +7,8 @@
 
 #include "base/interrupt.h"
 #include "base/secrets.h"
-#include "cli/output.h"
 #include "cli/parser.h"
+#include "control/output/output.h"
 #include "target/agent/agent.h"
 #include "target/agent/worker.h"
 
@@ -45,24 +45,21 @@ Result<int> dispatch(const Strings& arguments) {
   if (!arguments.empty() && arguments.front() == "agent") return run_as_agent(arguments);
 
   catch_interrupts();
-  const Parsed parsed = TRY(parse_arguments(arguments));
-  if (!parsed.command) {
-    TRY(print(parsed.text));
-    return 0;
-  }
-  return static_cast<int>(TRY(parsed.command->run()));
+  return static_cast<int>(TRY(run_command(arguments)));
 }
 
 }  // namespace
+
+int run_local_agent() { return agent::run_agent({}); }
 
 int run(const Strings& arguments) {
   hold_closed_standard_streams();
   try {
     const Result<int> code = dispatch(arguments);
     if (code) return *code;
-    tell("railcheck: " + shortened(without_secrets(code.error().message)));
+    control::tell("railcheck: " + shortened(without_secrets(code.error().message)));
   } catch (const std::bad_alloc&) {
-    tell("railcheck: out of memory");
+    control::tell("railcheck: out of memory");
   }
   return static_cast<int>(interrupted() ? ExitCode::unverified : ExitCode::usage);
 }

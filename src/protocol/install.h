@@ -7,6 +7,28 @@
 
 namespace railcheck::protocol {
 
+// The longest that one package transaction, download or build may take.
+inline constexpr double kInstallStepSeconds = 1200;
+
+struct InstallPurpose {
+  Strings tests;  // as -t names them
+  bool gpu_memory = false;
+  bool explain_verify = false;
+};
+
+// Names in the target's catalogue, target/external/catalog.cpp.
+inline Strings tools_needed(const InstallPurpose& purpose) {
+  const auto runs = [&](std::string_view test) { return has(purpose.tests, test); };
+  Strings tools;
+  if (runs("rdma")) tools.emplace_back("libibverbs");
+  if (runs("iperf3")) tools.emplace_back("iperf3");
+  if (runs("perftest")) tools.emplace_back(purpose.gpu_memory ? "perftest-gpu" : "perftest");
+  if (runs("nccl-rccl")) tools.emplace_back("nccl-tests");
+  if (runs("nixlbench")) append(tools, {"nixlbench", "etcd"});
+  if (purpose.explain_verify) append(tools, {"iproute2", "ethtool", "pciutils", "ibverbs-utils"});
+  return tools;
+}
+
 struct InstallStep {
   std::string tool;
   std::string how;       // for the person who reads the plan

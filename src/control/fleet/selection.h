@@ -6,7 +6,8 @@
 
 namespace railcheck::fleet {
 
-// Which live targets and trees the user named, and how to reach them. Naming none means this machine.
+// Which live targets, trees and snapshots the user named, and how to reach them. Naming none means this
+// machine.
 struct Selection {
   std::string kube_namespace;
   Strings labels;  // a pod may match any of them
@@ -24,6 +25,7 @@ struct Selection {
 
   bool slurm = false;
   Strings roots;
+  Strings snapshots;
 
   std::string agent_path;  // a railcheck that is already on the targets
   bool no_cache = false;
@@ -35,6 +37,8 @@ struct Selection {
            !kubeconfig.empty();
   }
   bool names_remote_targets() const { return names_pods() || !hosts.empty() || !hostfiles.empty() || slurm; }
+  bool names_saved_targets() const { return !roots.empty() || !snapshots.empty(); }
+  bool names_targets() const { return names_remote_targets() || names_saved_targets(); }
 };
 
 }  // namespace railcheck::fleet

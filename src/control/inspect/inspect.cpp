@@ -2,15 +2,16 @@
 
 #include "analysis/topology/topology.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "model/record_strings.h"
+#include "model/snapshot.h"
+#include "model/variables.h"
 #include "protocol/inspection.h"
 
 namespace railcheck::control {
 namespace {
 
 fleet::Worker file_worker() { return {.name = "files", .as_workload = false}; }
-
-std::string root_of(const Target& target) { return target.kind == TargetKind::root ? target.address : "/"; }
 
 // A step that hangs or crashes costs only its own facts, but the target is no longer verified.
 Gap cut_short(Host& host, const Error& error) {
@@ -119,19 +120,51 @@ std::vector<Host> inspect_cohort(fleet::Fleet& fleet, const std::vector<Target>&
 
 }  // namespace
 
-std::vector<Host> inspect(fleet::Fleet& fleet, const std::vector<fleet::Candidate>& candidates,
-                          const Policy& policy, double timeout_seconds) {
+std::string root_of(const Target& target) { return target.kind == TargetKind::root ? target.address : "/"; }
+
+Inspection inspect(const fleet::Connections& connections, const Policy& policy, std::vector<Host> saved,
+                   Strings notes) {
   // A cohort's streams stay open for both steps, and its members are each other's peers in route look-ups.
   std::vector<Host> hosts;
   std::vector<Target> cohort;
-  for (const fleet::Candidate& candidate : candidates) {
+  for (const fleet::Candidate& candidate : connections.candidates) {
     cohort.push_back(candidate.target);
-    if (cohort.size() == fleet.capacity() || &candidate == &candidates.back()) {
-      append(hosts, inspect_cohort(fleet, std::exchange(cohort, {}), policy, timeout_seconds));
+    if (cohort.size() == connections.fleet->capacity() || &candidate == &connections.candidates.back()) {
+      append(hosts, inspect_cohort(*connections.fleet, std::exchange(cohort, {}), policy,
+                                   connections.selection.timeout_seconds));
     }
   }
   hide_secrets(hosts);  // ssh, kubectl and a pod's status may say anything
-  return hosts;
+  append(saved, std::move(hosts));
+  return {std::move(saved), policy, std::move(notes)};
+}
+
+Result<Targets> connect_and_inspect(fleet::ConnectOptions options, const Policy& policy) {
+  std::vector<Host> saved;
+  Strings notes;
+  for (const std::string& path : options.selection.snapshots) {
+    Snapshot snapshot = TRY(read_snapshot(path));
+    if (!snapshot.note.empty()) add_unique(notes, snapshot.note);
+    append(saved, std::move(snapshot.targets));
+  }
+  std::set<std::string> names;
+  for (Host& host : saved) {
+    fleet::make_unique_name(host.target, names);
+    if (!options.workload.environment) continue;
+    host.workload.origin = WorkloadOrigin::env_file;
+    host.workload.variables = fabric_variables(*options.workload.environment);
+  }
+  options.selection.group_label = policy.group_label;
+  fleet::Connections connections = TRY(fleet::connect(options, std::move(names)));
+  Inspection inspection = inspect(connections, policy, std::move(saved), std::move(notes));
+
+  // A wrong --pid is a usage error for one local target. Among many, that target is reported and the others
+  // go on.
+  if (options.workload.pid && inspection.hosts().size() == 1 && !options.selection.names_remote_targets()) {
+    const std::string why = inspection.hosts()[0].unreachable.value_or("");
+    if (contains(why, "there is no process")) return fail("--pid: {}", why);
+  }
+  return Targets{std::move(connections), std::move(inspection)};
 }
 
 }  // namespace railcheck::control

@@ -1,17 +1,26 @@
 #pragma once
 
-#include <vector>
-
-#include "control/fleet/agent.h"
-#include "control/fleet/candidate.h"
-#include "model/host.h"
-#include "model/policy.h"
+#include "control/fleet/connections.h"
+#include "control/inspect/inspection.h"
 
 namespace railcheck::control {
 
-// Both steps of collection, over one stream for each target. A target that fails becomes a Host that says
-// why.
-std::vector<Host> inspect(fleet::Fleet& fleet, const std::vector<fleet::Candidate>& candidates,
-                          const Policy& policy, double timeout_seconds);
+// Inspects the connected targets, and can be called again. A target that fails becomes a Host that says why.
+// The `saved` hosts, from snapshots, come first in the result, and `notes` are those of their snapshots.
+Inspection inspect(const fleet::Connections& connections, const Policy& policy, std::vector<Host> saved = {},
+                   Strings notes = {});
+
+// The folder that holds a target's sys/ and proc/.
+std::string root_of(const Target& target);
+
+// What a command works on.
+struct Targets {
+  fleet::Connections connections;
+  Inspection inspection;
+};
+
+// Reads the snapshots, connects to the other targets and takes the first inspection. An error means wrong
+// usage or unreadable input.
+Result<Targets> connect_and_inspect(fleet::ConnectOptions options, const Policy& policy);
 
 }  // namespace railcheck::control

@@ -19,7 +19,7 @@ class InstallState {
       const Result<std::string> how = installer_.plan(tool);
       steps.push_back({.tool = name,
                        .how = how.value_or(""),
-                       .archive = tool.source ? tool.source->archive : "",
+                       .archive = std::string(tool.source ? tool.source->archive.name : ""),
                        .obstacle = how ? "" : how.error().message});
     }
     return steps;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/flags.h"
+#include "control/commands/command.h"
+
+namespace railcheck::cli {
+
+// Targets, the workload's process, the policy, --verbose, --timeout and --parallel.
+void declare_targets(Flags& flags, commands::Command& command);
+// --format and -o, for a command that prints text or JSON.
+void declare_output(Flags& flags, commands::Command& command);
+// --format, -o, --fail-on, --strict, --explain and --explain-verify, for a command that ends in a Report.
+void declare_report(Flags& flags, commands::Command& command);
+void declare_install(Flags& flags, commands::Command& command);
+
+}  // namespace railcheck::cli

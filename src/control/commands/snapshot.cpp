@@ -1,0 +1,32 @@
+#include "model/snapshot.h"
+#include <unistd.h>
+#include <cerrno>
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "control/commands/commands.h"
+#include "model/redact.h"
+
+namespace railcheck::commands {
+namespace {
+
+Result<uint64_t> random_key() {
+  uint64_t key = 0;
+  if (getentropy(&key, sizeof key) != 0) return fail_errno("cannot get random bytes", errno);
+  return key;
+}
+
+}  // namespace
+
+Result<ExitCode> TakeSnapshot::run() const {
+  const Inspection inspection = TRY(open_targets()).inspection;
+  Snapshot snapshot{.version = std::string(version()),
+                    .taken_at = utc_timestamp(unix_seconds()),
+                    .note = join(inspection.notes(), " "),
+                    .targets = inspection.hosts()};
+  if (redacted) redact(snapshot.targets, TRY(random_key()));
+  const auto json = [&] { return snapshot_to_json(snapshot); };
+  return finish(json, json, inspection.unreached());
+}
+
+}  // namespace railcheck::commands

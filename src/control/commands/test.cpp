@@ -1,0 +1,45 @@
+#include "control/commands/commands.h"
+#include "control/fabric/idle_targets.h"
+#include "control/fabric/run_tests.h"
+#include "control/output/progress_line.h"
+
+namespace railcheck::commands {
+
+Result<ExitCode> Test::run() {
+  if (names.empty()) names = {"rdma"};
+  const std::vector<const fabric::TestEntry*> tests = TRY(fabric::find_tests(names));
+  connect.selection.node_labels = true;
+  install.plan_only = test.dry_run;
+  install.wanted = install.wanted || install_only;
+  test.install_deps = install.wanted;
+  protocol::InstallPurpose purpose{.gpu_memory = test.memory == fabric::MemoryChoice::gpu,
+                                   .explain_verify = conclude.verify};
+  for (const fabric::TestEntry* entry : tests) purpose.tests.emplace_back(entry->name);
+
+  Targets targets = TRY(open_targets());
+  const bool installed = TRY(control::install_tools(targets, install, purpose));
+  const Inspection& inspection = targets.inspection;
+  fleet::Fleet& fleet = *TRY(targets.connections.live_fleet("test"));
+  if (install_only) return installed && inspection.unreached().empty() ? ExitCode::ok : ExitCode::unverified;
+  if (fleet.capacity() < 2 && inspection.hosts().size() > 1)
+    return fail("--parallel must be at least 2, since a flow has two ends");
+  Policy policy = inspection.policy();
+  if (expect_gbps) policy.expect_gbps = expect_gbps;
+  if (peer_ratio) policy.peer_ratio = *peer_ratio;
+
+  Report report = inspection.new_report("test");
+  fabric::BusyTargets busy;
+  if (!test.force)
+    busy = fabric::serving_targets(fleet, inspection.hosts(), connect.selection.timeout_seconds);
+  const std::vector<const analysis::Topology*> idle =
+      fabric::idle_targets(inspection.topologies(), std::move(busy), test.force, report);
+  {
+    control::ProgressLine progress;
+    fabric::run_tests({fleet, idle, policy, test, [&](std::string_view line) { progress.show(line); }}, tests,
+                      report);
+  }
+  if (test.dry_run) report.notes.emplace_back("Nothing was sent (--dry-run).");
+  return finish(report, targets);
+}
+
+}  // namespace railcheck::commands

@@ -1,0 +1,230 @@
+#include "control/fleet/connections.h"
+
+#include <sys/resource.h>
+
+#include <chrono>
+
+#include "base/file.h"
+#include "base/interrupt.h"
+#include "base/parallel.h"
+#include "control/fleet/bootstrap.h"
+#include "control/fleet/connection.h"
+#include "control/fleet/hosts.h"
+#include "control/fleet/kubectl.h"
+#include "control/fleet/remote_command.h"
+
+namespace railcheck::fleet {
+namespace {
+
+Result<std::vector<Target>> named_targets(const Selection& selection) {
+  std::vector<Target> targets;
+  for (const std::string& list : selection.hosts)
+    append(targets, TRY(with_context("--host", parse_host_list(list))));
+  for (const std::string& path : selection.hostfiles) {
+    const std::string text = TRY(read_input(path));
+    append(targets, TRY(with_context(path, parse_hostfile(text))));
+  }
+  if (selection.slurm) {
+    append(targets,
+           TRY(with_context("--slurm", slurm_nodes(own_variable("SLURM_JOB_NODELIST").value_or("")))));
+  }
+  for (const std::string& folder : selection.roots)
+    targets.push_back(TRY(with_context("--root", tree_target(folder))));
+  return targets;
+}
+
+// Every target that the selection names, each once.
+Result<std::vector<Candidate>> discover(const Selection& selection, const Trace& trace) {
+  std::vector<Target> named = TRY(named_targets(selection));
+  std::vector<Candidate> candidates;
+  if (selection.names_pods()) candidates = TRY(Kubectl(selection, trace).find_pods());
+  std::set<std::pair<TargetKind, std::string>> seen;
+  for (Target& target : named) {
+    if (seen.emplace(target.kind, target.address).second) candidates.push_back({.target = std::move(target)});
+  }
+  return candidates;
+}
+
+// A stream takes five descriptors. The limit is left alone unless it must rise: a local agent reports it.
+void make_room_for_streams(size_t streams) {
+  const rlim_t needed = (streams * 8) + 64;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = std::min(needed, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Reaches real targets, one stream each, never more than Selection::parallel at once.
+class LiveFleet final : public Fleet {
+ public:
+  LiveFleet(const ConnectOptions& options, const std::vector<Candidate>& candidates,
+            std::optional<Process> local_agent)
+      : selection_(options.selection),
+        workload_(options.workload),
+        trace_(options.trace),
+        local_agent_(std::move(local_agent)) {
+    for (const Candidate& candidate : candidates) candidates_.emplace(candidate.target.name, candidate);
+    make_room_for_streams(std::min(selection_.parallel, candidates.size()));
+    const bool sends_binary = selection_.agent_path.empty() || !selection_.debug_image.empty();
+    if (selection_.names_remote_targets() && sends_binary) binaries_ = find_binaries();
+  }
+  LiveFleet(const LiveFleet&) = delete;
+  LiveFleet& operator=(const LiveFleet&) = delete;
+
+  ~LiveFleet() override {
+    for (const auto& [name, slot] : slots_) {
+      if (slot.connection) slot.connection->begin_closing();
+    }
+  }
+
+  size_t capacity() const override { return selection_.parallel; }
+  std::string typed_command(const Target& target, std::string_view line) const override {
+    return fleet::typed_command(selection_, target, line);
+  }
+
+  Result<std::shared_ptr<Agent>> connect(const Target& target) override {
+    const Candidate* candidate = lookup(candidates_, target.name);
+    if (candidate == nullptr) return fail("{} is not a live target", target.name);
+    if (candidate->unreachable) return Failure(Error{*candidate->unreachable, kAgentLost});
+
+    std::shared_ptr<Connection> previous = TRY(reserve(target.name));
+    if (previous) return previous;
+    Result<std::shared_ptr<Connection>> opened = open(*candidate);
+
+    const std::scoped_lock lock(mutex_);
+    changed_.notify_all();
+    if (!opened) {
+      slots_.erase(target.name);
+      return Failure(Error{opened.error().message, interrupted() ? kInterrupted : kAgentLost});
+    }
+    slots_[target.name] = {*opened, ++uses_};
+    return *opened;
+  }
+
+ private:
+  struct Slot {
+    std::shared_ptr<Connection> connection;  // null while it is being opened
+    uint64_t last_use = 0;
+  };
+
+  // The open connection; or null, with an empty slot that the caller must fill or erase.
+  Result<std::shared_ptr<Connection>> reserve(const std::string& name) {
+    std::shared_ptr<Connection> evicted;  // closed once the lock is released, and before the next one opens
+    std::unique_lock lock(mutex_);
+    const Deadline deadline = Deadline::after(3 * selection_.timeout_seconds);
+    for (; !deadline.passed(); changed_.wait_for(lock, std::chrono::milliseconds(20))) {
+      auto slot = slots_.find(name);
+      std::shared_ptr<Connection> open = slot != slots_.end() ? slot->second.connection : nullptr;
+      if (open && !open->lost()) {
+        slot->second.last_use = ++uses_;
+        return open;
+      }
+      if (interrupted()) return Failure(Error{"interrupted", kInterrupted});
+      if (slot != slots_.end() && !open) continue;
+      if (slot == slots_.end() && slots_.size() >= capacity()) {
+        slot = longest_idle();
+        if (slot == slots_.end()) continue;
+      }
+      if (slot != slots_.end()) evicted = std::move(slots_.extract(slot).mapped().connection);
+      slots_[name] = {};
+      return nullptr;
+    }
+    return fail("all {} streams are in use; raise --parallel", capacity());
+  }
+
+  NameMap<Slot>::iterator longest_idle() {
+    auto best = slots_.end();
+    for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
+      const bool idle = slot->second.connection.use_count() == 1;
+      if (idle && (best == slots_.end() || slot->second.last_use < best->second.last_use)) best = slot;
+    }
+    return best;
+  }
+
+  bool uses_debug_container(const Target& target) const {
+    return target.kind == TargetKind::pod && !selection_.debug_image.empty();
+  }
+
+  Result<Strings> agent_command(const Candidate& candidate) const {
+    Target target = candidate.target;
+    if (target.kind == TargetKind::local || target.kind == TargetKind::root) {
+      const std::string self = TRY(own_binary_path());
+      return Strings{self, "agent"};
+    }
+    if (!selection_.agent_path.empty() && !uses_debug_container(target))
+      return stream_command(selection_, target, {selection_.agent_path, "agent"});
+    BootstrapOptions options{candidate.writable_folders, selection_.no_cache, selection_.timeout_seconds};
+    std::string script;
+    if (uses_debug_container(target)) {
+      target.container = TRY(Kubectl(selection_, trace_).start_debug_container(target));
+      options = {.no_cache = true, .timeout_seconds = selection_.timeout_seconds};
+      script = Kubectl::kDebugCheckIn;
+    }
+    script += bootstrap_script(TRY(binaries_), options);
+    return stream_command(selection_, target, {"sh", "-c", script});
+  }
+
+  Result<Process> start_agent(const Candidate& candidate) {
+    if (candidate.target.kind == TargetKind::local && local_agent_) {
+      Process process = *std::move(local_agent_);
+      local_agent_.reset();
+      return process;
+    }
+    const Strings argv = TRY(agent_command(candidate));
+    trace_(argv);
+    // In its own session it has no terminal to prompt on, and Ctrl-C reaches the controller alone.
+    return Process::start({.argv = argv, .isolation = Isolation::session});
+  }
+
+  Result<std::shared_ptr<Connection>> open(const Candidate& candidate) {
+    Process process = TRY(start_agent(candidate));
+    Stream stream{.process = std::move(process)};
+    TRY(await_greeting(stream, binaries_.value_or(std::vector<Binary>{}), selection_.timeout_seconds));
+    WorkloadChoice workload = workload_;
+    workload.in_pod = candidate.target.kind == TargetKind::pod;
+    workload.debug_container = uses_debug_container(candidate.target);
+    return Connection::over(std::move(stream), workload);
+  }
+
+  Selection selection_;
+  WorkloadChoice workload_;
+  Trace trace_;
+  std::optional<Process> local_agent_;  // already running, for the first stream to this machine
+  NameMap<Candidate> candidates_;
+  Result<std::vector<Binary>> binaries_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  NameMap<Slot> slots_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace
+
+Result<Fleet*> Connections::live_fleet(std::string_view what) const {
+  if (selection.names_saved_targets()) return fail("{} needs live targets, not --from or --root", what);
+  return fleet.get();
+}
+
+Result<Connections> connect(const ConnectOptions& options, std::set<std::string> taken_names) {
+  std::vector<Candidate> candidates = TRY(discover(options.selection, options.trace));
+  std::optional<Process> local_agent;
+  if (options.selection.names_targets()) {
+    use_light_threads();  // not for a forked agent, whose libraries expect the usual stacks
+  } else {
+    candidates.push_back({.target = local_target()});
+    // A fork saves loading the binary a second time.
+    local_agent.emplace(TRY(Process::fork(options.local_agent)));
+  }
+  for (Candidate& candidate : candidates) make_unique_name(candidate.target, taken_names);
+  auto fleet = std::make_unique<LiveFleet>(options, candidates, std::move(local_agent));
+  return Connections{options.selection, std::move(candidates), std::move(fleet)};
+}
+
+void make_unique_name(Target& target, std::set<std::string>& taken) {
+  const std::string given = target.name;
+  for (int copy = 2; !taken.insert(target.name).second; ++copy)
+    target.name = fmt::format("{}#{}", given, copy);
+}
+
+}  // namespace railcheck::fleet

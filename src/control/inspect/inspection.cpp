@@ -1,0 +1,83 @@
+#include "control/inspect/inspection.h"
+
+#include "analysis/checks/check.h"
+#include "analysis/topology/essentials.h"
+#include "analysis/topology/node_facts.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/version.h"
+
+namespace railcheck::control {
+namespace {
+
+bool nothing_seen(const Host& host) {
+  return host.rdma.hidden() && host.pci.hidden() && host.network.interfaces.hidden() && !host.nvml.known() &&
+         host.nvidia_gpus.hidden() && host.kfd_gpus.hidden() && host.workload.variables.hidden();
+}
+
+std::optional<std::string> why_unverified(const Host& host) {
+  if (host.unreachable) return "not reached: " + *host.unreachable;
+  if (!host.cut_short.empty()) return "inspected only in part: " + join(host.cut_short, "; ");
+  if (nothing_seen(host))
+    return "nothing could be seen: it has no sys/class, sys/bus/pci or proc/self to read";
+  return std::nullopt;
+}
+
+}  // namespace
+
+Inspection::Inspection(std::vector<Host> hosts, Policy policy, Strings notes)
+    : hosts_(std::move(hosts)), policy_(std::move(policy)), notes_(std::move(notes)) {
+  analysis::add_node_facts(hosts_);
+  topologies_ = analysis::survey(hosts_, policy_);
+}
+
+std::vector<const analysis::Topology*> Inspection::reached() const {
+  std::vector<const analysis::Topology*> reached;
+  for (const analysis::Topology& topology : topologies_) {
+    if (!topology.host->unreachable) reached.push_back(&topology);
+  }
+  return reached;
+}
+
+Report Inspection::new_report(std::string_view command) const {
+  Report report{.command = std::string(command),
+                .version = std::string(version()),
+                .taken_at = utc_timestamp(unix_seconds()),
+                .notes = notes_,
+                .unverified = unreached()};
+  for (size_t i = 0; i < hosts_.size(); ++i) {
+    const Target& target = hosts_[i].target;
+    TargetOutline& outline = report.targets.emplace_back();
+    if (!hosts_[i].unreachable) outline = analysis::outline(topologies_[i]);
+    outline.name = target.name;
+    outline.kind = target.kind;
+    outline.node = target.node;
+    outline.reached = !hosts_[i].unreachable;
+    if (const std::optional<std::string> why = why_unverified(hosts_[i])) {
+      report.findings.push_back({.check = std::string(kReachCheck),
+                                 .status = Status::unknown,
+                                 .target = target.name,
+                                 .summary = *why,
+                                 .reproduce = hosts_[i].unreachable ? "true" : ""});
+    }
+  }
+  return report;
+}
+
+Strings Inspection::unreached() const {
+  Strings reasons;
+  for (const Host& host : hosts_) {
+    if (const std::optional<std::string> why = why_unverified(host))
+      reasons.push_back(host.target.name + ": " + *why);
+  }
+  return reasons;
+}
+
+Report Inspection::checked_report(std::string_view command) const {
+  Report report = new_report(command);
+  append(report.findings, checks::run_checks(topologies_, policy_));
+  append(report.unverified, analysis::unseen_essentials(topologies_));
+  return report;
+}
+
+}  // namespace railcheck::control

@@ -1,0 +1,124 @@
+#include "control/output/output.h"
+
+#include <unistd.h>
+#include <cerrno>
+#include "base/file.h"
+#include "base/process.h"
+#include "base/quote.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "render/html/page.h"
+#include "render/junit.h"
+#include "render/prometheus.h"
+#include "render/text.h"
+
+namespace railcheck::control {
+namespace {
+
+struct Destination {
+  Format format;
+  std::string path;  // empty for stdout
+};
+
+std::optional<Format> format_of_name(std::string_view path) {
+  const std::string name = lower(path);
+  if (name.ends_with(".json")) return Format::json;
+  if (name.ends_with(".xml")) return Format::junit;
+  if (name.ends_with(".prom")) return Format::prometheus;
+  if (name.ends_with(".html") || name.ends_with(".htm")) return Format::html;
+  if (name.ends_with(".txt")) return Format::text;
+  return std::nullopt;
+}
+
+// A single -o without a FORMAT: prefix replaces stdout. Otherwise files come in addition to stdout,
+// each in the format of its prefix or its name.
+std::vector<Destination> destinations(const OutputOptions& options) {
+  std::vector<Destination> chosen;
+  bool stdout_taken = false;
+  for (const std::string& output : options.files) {
+    const size_t colon = output.find(':');
+    std::optional<Format> format =
+        colon == std::string::npos ? std::nullopt : enum_named<Format>(output.substr(0, colon));
+    const std::string path = format ? output.substr(colon + 1) : output;
+    if (!format && options.files.size() == 1) {
+      format = options.format;
+      stdout_taken = true;
+    }
+    if (!format) format = format_of_name(path);
+    chosen.push_back({format.value_or(options.format.value_or(Format::text)), path == "-" ? "" : path});
+    stdout_taken = stdout_taken || path == "-";
+  }
+  if (!stdout_taken) chosen.insert(chosen.begin(), {options.format.value_or(Format::text), ""});
+  return chosen;
+}
+
+bool stdout_takes_colour() {
+  return isatty(STDOUT_FILENO) == 1 && own_variable("NO_COLOR").value_or("").empty() &&
+         own_variable("TERM") != "dumb";
+}
+
+// Every destination is tried, so that one bad path does not lose a long run's other copies.
+Result<> write_each(const OutputOptions& options,
+                    const std::function<Result<std::string>(const Destination&)>& render) {
+  Result<> first_error;
+  for (const Destination& destination : destinations(options)) {
+    const std::string content = TRY(render(destination));
+    const Result<> written =
+        destination.path.empty() ? print(content) : write_file(destination.path, content);
+    if (first_error) first_error = written;
+  }
+  return first_error;
+}
+
+std::string render_report(const Report& report, const Destination& destination,
+                          const OutputOptions& options) {
+  switch (destination.format) {
+    case Format::json:
+      return report_to_json(report);
+    case Format::junit:
+      return render::render_junit(report, options.fail_on);
+    case Format::prometheus:
+      return render::render_prometheus(report);
+    case Format::html:
+      return render::render_html(report);
+    case Format::text:
+      break;
+  }
+  return render::render_text(report, {.colour = destination.path.empty() && stdout_takes_colour(),
+                                      .verbose = options.verbose,
+                                      .commands = options.commands});
+}
+
+}  // namespace
+
+Result<> check_destinations(const OutputOptions& options) {
+  for (const Destination& destination : destinations(options)) {
+    const std::string& path = destination.path;
+    if (path.empty()) continue;
+    if (is_directory(path)) return fail_errno("cannot write " + path, EISDIR);
+    const std::string folder(parent_path(path));
+    if (!path_exists(path) && access(folder.c_str(), W_OK) != 0)
+      return fail_errno("cannot write " + path, errno);
+  }
+  return {};
+}
+
+Result<> write_report(const Report& report, const OutputOptions& options) {
+  return write_each(options, [&](const Destination& to) { return render_report(report, to, options); });
+}
+
+Result<> write_text_or_json(const Renderer& text, const Renderer& json, const OutputOptions& options) {
+  return write_each(options, [&](const Destination& to) -> Result<std::string> {
+    if (to.format == Format::text) return text();
+    if (to.format == Format::json) return json();
+    return fail("this command writes text or json, not {}", name_of(to.format));
+  });
+}
+
+Result<> print(std::string_view text) {
+  return with_context("standard output", write_all(STDOUT_FILENO, text));
+}
+
+void tell(std::string_view line) { (void)write_all(STDERR_FILENO, printable(without_secrets(line)) + "\n"); }
+
+}  // namespace railcheck::control

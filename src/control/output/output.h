@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include "model/report.h"
+
+namespace railcheck::control {
+
+RAILCHECK_ENUM(Format, text, json, junit, prometheus, html);
+
+struct OutputOptions {
+  std::optional<Format> format;
+  Strings files;  // FILE or FORMAT:FILE
+  FailOn fail_on = FailOn::fail;
+  bool verbose = false;
+  bool commands = false;  // print the standard command behind each finding
+};
+
+// Finds a mistake in --format or -o before the work is done, rather than after it.
+Result<> check_destinations(const OutputOptions& options);
+
+// Writes a concluded report in every format asked for.
+Result<> write_report(const Report& report, const OutputOptions& options);
+
+using Renderer = std::function<std::string()>;
+Result<> write_text_or_json(const Renderer& text, const Renderer& json, const OutputOptions& options);
+
+Result<> print(std::string_view text);
+// One line on stderr, made printable.
+void tell(std::string_view line);
+
+}  // namespace railcheck::control
