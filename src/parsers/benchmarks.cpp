@@ -14,32 +14,18 @@ std::string without_digits(std::string name) {
   return name;
 }
 
-template <typename Run>
-void add_runs(std::vector<Run>& all, std::vector<Run> runs, const std::string& label, Strings& left_out) {
-  if (runs.size() > kMaxRuns) add_unique(left_out, fmt::format("only the first {} runs were read", kMaxRuns));
-  for (Run& run : runs) {
-    run.label = parse_uint(label) ? "rank " + label : label;
-    if constexpr (requires { run.rows; }) {
-      if (run.rows.size() >= kMaxRows)
-        add_unique(left_out, fmt::format("only the first {} rows of a run were read", kMaxRows));
-    }
-  }
-  append(all, std::move(runs));
+bool all_empty(const Readers& readers) {
+  return std::all_of(readers.begin(), readers.end(), [](const auto& reader) { return reader->empty(); });
 }
 
-// Rank 0 prints the table, and every rank its own error.
-void join_errors_to_their_run(std::vector<NcclTestsRun>& runs) {
-  std::vector<NcclTestsRun> joined;
-  for (NcclTestsRun& run : runs) {
-    NcclTestsRun* open = find_where(joined, [](const NcclTestsRun& each) { return !each.average_busbw_gbs; });
-    if (open == nullptr || run.error.empty() || run.ranks > 0 || !run.rows.empty()) {
-      joined.push_back(std::move(run));
-    } else if (open->error.empty()) {
-      open->error = run.error;
-      open->error_host = run.error_host;
-    }
+// A label that all runs of a benchmark share tells nothing apart. An inventory keeps its label as its name.
+template <typename Runs>
+void drop_lone_label(Runs& runs) {
+  if constexpr (requires { runs.front().label; } && !std::is_same_v<Runs, std::vector<Inventory>>) {
+    if (std::any_of(runs.begin(), runs.end(), [&](const auto& run) { return run.label != runs[0].label; }))
+      return;
+    for (auto& run : runs) run.label.clear();
   }
-  runs = std::move(joined);
 }
 
 }  // namespace
@@ -48,22 +34,21 @@ bool BenchmarkReader::feed(const LabelledLine& labelled, std::string_view line) 
   const auto& [label, text] = labelled;
   // These begin lines of iperf3's own, and of perftest's unquoted JSON.
   if (label.empty() || label == "iperf3" || label == "test" || label.size() > kLongestLabel)
-    return unlabelled_.feed(line);
+    return feed_all(unlabelled_, line, "");
   const std::optional<size_t>* known = lookup(labels_, label);
   if (known != nullptr && *known) {
     if (!text.empty() && std::isdigit(static_cast<unsigned char>(text.front())) != 0) ++labelled_rows_;
-    return labelled_rows_ <= kMostLabelledRows && hosts_[**known].feed(text);
+    return labelled_rows_ <= kMostLabelledRows && feed_all(hosts_[**known].readers, text, label);
   }
   if (known == nullptr && labels_.size() < 4 * kMostHosts) labels_[std::string(label)];
   // It is a host's label only if a benchmark begins behind it.
-  Readers readers;
-  const bool is_error = readers.feed(text);
-  if (readers.empty()) return !unlabelled_.empty() && unlabelled_.feed(line);
+  const bool is_error = feed_all(spare_, text, label);
+  if (all_empty(spare_)) return !all_empty(unlabelled_) && feed_all(unlabelled_, line, "");
+  Readers readers = std::exchange(spare_, make_readers(Scope::each_host));
   overflowed_ = overflowed_ || hosts_.size() >= kMostHosts;
   if (overflowed_) return is_error;
-  readers.label = label;
-  labels_[readers.label] = hosts_.size();
-  hosts_.push_back(std::move(readers));
+  labels_[std::string(label)] = hosts_.size();
+  hosts_.push_back({std::string(label), std::move(readers)});
   return is_error;
 }
 
@@ -77,30 +62,19 @@ void BenchmarkReader::add_silent_hosts(Capture& capture) const {
   }
 }
 
-void BenchmarkReader::take(Capture& capture) {
-  if (!unlabelled_.empty()) hosts_.insert(hosts_.begin(), std::move(unlabelled_));
-  for (Readers& host : hosts_) {
-    std::vector<NcclTestsRun> collectives = host.nccl_tests.take();
-    for (NcclTestsRun& run : collectives) {
-      if (!run.error.empty() && run.error_host.empty()) run.error_host = host.label;
-    }
-    add_runs(capture.nccl_tests, std::move(collectives), host.label, capture.left_out);
-    add_runs(capture.perftest, host.perftest.take(), host.label, capture.left_out);
-    add_runs(capture.iperf3, host.iperf3.take(), host.label, capture.left_out);
-    add_runs(capture.nixlbench, host.nixlbench.take(), host.label, capture.left_out);
+void BenchmarkReader::feed_json(const std::string& text, const std::string& sender, Capture& capture) {
+  for (const auto& reader : unlabelled_) reader->feed_json(text, sender, capture);
+}
+
+bool BenchmarkReader::empty() const { return hosts_.empty() && all_empty(unlabelled_); }
+
+void BenchmarkReader::finish(Capture& capture) {
+  hosts_.insert(hosts_.begin(), {"", std::move(unlabelled_)});
+  for (const HostReaders& host : hosts_) {
+    for (const auto& reader : host.readers) reader->finish(capture, host.label);
   }
-  join_errors_to_their_run(capture.nccl_tests);
   add_silent_hosts(capture);
-  // One label tells nothing apart.
-  const auto drop_lone_label = [](auto& runs) {
-    if (std::any_of(runs.begin(), runs.end(), [&](const auto& run) { return run.label != runs[0].label; }))
-      return;
-    for (auto& run : runs) run.label.clear();
-  };
-  drop_lone_label(capture.perftest);
-  drop_lone_label(capture.iperf3);
-  drop_lone_label(capture.nccl_tests);
-  drop_lone_label(capture.nixlbench);
+  for_each_field(capture, [](std::string_view /*name*/, auto& runs) { drop_lone_label(runs); });
   if (overflowed_ || labelled_rows_ > kMostLabelledRows)
     capture.left_out.emplace_back("there are more hosts or rows than can be read at once");
 }

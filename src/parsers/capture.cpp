@@ -87,30 +87,19 @@ class CaptureReader {
     for (JsonBlock& inner : inner_json_) {
       if (inner.open()) read_json(inner.take());
     }
-    benchmarks_.take(capture_);
-    append(capture_.inventories, inventory_.take());
-    capture_.pods = pods_.take();
+    benchmarks_.finish(capture_);
+    for (const auto& reader : readers_) reader->finish(capture_, "");
     capture_.log = log_.take();
     // A pod's log may begin with the gate's report.
     if (has_plain_text_ && capture_.recognised()) capture_.own_document.clear();
-    note_what_was_left_out();
-    return std::move(capture_);
-  }
-
- private:
-  void note_what_was_left_out() {
-    if (inventory_.overflowed() && !capture_.inventories.empty()) {
-      capture_.left_out.emplace_back("there are more machines or devices than can be read at once");
-    }
-    if (std::max(json_runs_, capture_.pods.size()) > kMaxRuns) {
-      capture_.left_out.push_back(fmt::format("only the first {} runs or pods were read", kMaxRuns));
-    }
     if (splitter_.overlong_lines() > 0) {
       capture_.left_out.push_back(fmt::format("only the first {} of {} was read", format_bytes(kMaxLineBytes),
                                               count_of(splitter_.overlong_lines(), "overlong line")));
     }
+    return std::move(capture_);
   }
 
+ private:
   void read_line(std::string_view raw) {
     if (wrappers_ == 0) ++capture_.lines;
     if (records_.feed_cri(raw)) return;
@@ -138,10 +127,7 @@ class CaptureReader {
     const LabelledLine labelled = sender.empty() ? split_label(line) : LabelledLine{sender, line};
     // Most of a large log is NCCL's, whose lines cut only into a benchmark's rows.
     const bool of_nccl = contains(line, "NCCL INFO ");
-    if (line.size() >= 4 && !of_nccl) {
-      inventory_.feed(line, sender);
-      pods_.feed(line);
-    }
+    if (line.size() >= 4 && !of_nccl && feed_all(readers_, line, sender)) return log_.skip();
     if (line.size() >= 4 && (!of_nccl || !benchmarks_.empty()) && benchmarks_.feed(labelled, line))
       return log_.skip();
     // Without a digit it is more likely the line's own first word.
@@ -201,20 +187,10 @@ class CaptureReader {
   }
 
   void read_json(const std::string& text) {
-    const bool iperf3 = contains(text, "\"start\"") && contains_any(text, {"\"iperf ", "\"connected\""});
-    const bool amd = contains(text, "\"gpu\"") && contains_any(text, {"\"link_", "\"links\""});
-    if ((!iperf3 && !amd) || capture_.iperf3.size() + capture_.inventories.size() > kMaxRuns) return;
-    if (iperf3) ++json_runs_;
-    const Result<JsonDocument> document = JsonDocument::parse(text);
-    if (!document) {  // cut off
-      if (iperf3) capture_.iperf3.emplace_back();
-      if (amd) capture_.inventories.push_back({.matrix = LinkMatrix{.tool = "amd-smi"}});
-    } else if (std::optional<Iperf3Run> run = iperf3_from_json(document->root())) {
-      run->label = json_label_.empty() ? block_host_ : json_label_.substr(0, json_label_.size() - 1);
-      capture_.iperf3.push_back(*std::move(run));
-    } else if (std::optional<LinkMatrix> matrix = amd_matrix_from_json(document->root())) {
-      capture_.inventories.push_back({.matrix = std::move(matrix)});
-    }
+    const std::string sender =
+        json_label_.empty() ? block_host_ : json_label_.substr(0, json_label_.size() - 1);
+    for (const auto& reader : readers_) reader->feed_json(text, sender, capture_);
+    benchmarks_.feed_json(text, sender, capture_);
   }
 
   Capture capture_;
@@ -223,7 +199,6 @@ class CaptureReader {
   JsonBlock json_;
   std::array<JsonBlock, 3> inner_json_;  // one for each depth of wrapping
   size_t wrappers_ = 0;
-  size_t json_runs_ = 0;
   std::string json_label_;
   std::string block_host_;
   std::string heading_;  // the next block's host, if a rule follows
@@ -231,16 +206,20 @@ class CaptureReader {
   bool has_plain_text_ = false;  // outside any JSON value
   LogRecordReader records_{[this](std::string_view line) { read_unwrapped(line); }};
   BenchmarkReader benchmarks_;
-  InventoryReader inventory_;
-  PodEventsReader pods_;
-  LibraryLogReader log_;
+  Readers readers_ = make_readers(Scope::whole_text);
+  LibraryLogReader log_;  // gets the lines that the other readers leave
 };
 
 }  // namespace
 
 bool Capture::recognised() const {
-  return !perftest.empty() || !iperf3.empty() || !nccl_tests.empty() || !nixlbench.empty() ||
-         !inventories.empty() || !pods.empty() || !log.empty();
+  // Each reader's results are a list of records.
+  bool found = !log.empty();
+  for_each_field(*this, [&]<typename Member>(std::string_view /*name*/, const Member& member) {
+    if constexpr (requires { requires Record<typename Member::value_type>; })
+      found = found || !member.empty();
+  });
+  return found;
 }
 
 Result<Capture> read_capture(const std::string& path) {

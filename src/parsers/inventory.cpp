@@ -1,7 +1,7 @@
 #include "parsers/inventory.h"
 
 #include "base/text.h"
-#include "parsers/lines.h"
+#include "parsers/capture.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -107,21 +107,7 @@ bool opens_inventory(std::string_view line) {
                              "Link Type between", " TABLE:"});
 }
 
-}  // namespace
-
-bool NvlinkStatus::on_baseboard() const {
-  return contains_any(model, {"SXM", "HBM3", "H200", "B200", "B300"}) &&
-         !contains_any(model, {"NVL", "GH200"});
-}
-
-bool Inventory::stops_inside_last_gpu() const {
-  if (nvlinks.empty() || nvlinks.back().all_inactive) return false;
-  const std::vector<NvlinkLine>& links = nvlinks.back().links;
-  if (links.back().index + 1 != static_cast<int>(links.size())) return false;
-  if (nvlinks.size() > 1) return links.size() < nvlinks.front().links.size();
-  return !has(std::vector<size_t>{2, 4, 6, 12, 18, 36}, links.size());
-}
-
+// From amd-smi topology --json, in its old or its new layout.
 std::optional<LinkMatrix> amd_matrix_from_json(JsonView document) {
   LinkMatrix matrix{.tool = "amd-smi"};
   for (const JsonView gpu : document.elements()) {
@@ -140,6 +126,21 @@ std::optional<LinkMatrix> amd_matrix_from_json(JsonView document) {
   if (matrix.rows.empty() || matrix.rows.size() > matrix.columns || matrix.columns > kMostGpus)
     return std::nullopt;
   return matrix;
+}
+
+}  // namespace
+
+bool NvlinkStatus::on_baseboard() const {
+  return contains_any(model, {"SXM", "HBM3", "H200", "B200", "B300"}) &&
+         !contains_any(model, {"NVL", "GH200"});
+}
+
+bool Inventory::stops_inside_last_gpu() const {
+  if (nvlinks.empty() || nvlinks.back().all_inactive) return false;
+  const std::vector<NvlinkLine>& links = nvlinks.back().links;
+  if (links.back().index + 1 != static_cast<int>(links.size())) return false;
+  if (nvlinks.size() > 1) return links.size() < nvlinks.front().links.size();
+  return !has(std::vector<size_t>{2, 4, 6, 12, 18, 36}, links.size());
 }
 
 // pdsh and srun mix the lines of several machines, each behind its label. Removes the label.
@@ -162,12 +163,23 @@ bool InventoryReader::has_room(size_t used, size_t most) {
   return used < most;
 }
 
-void InventoryReader::feed(std::string_view line, std::string_view sender) {
+bool InventoryReader::feed(std::string_view line, std::string_view sender) {
   if (Source* source = source_of(line, sender)) {
     read_matrix(*source, line);
     read_nvlinks(*source, line);
     read_ports(*source, line);
   }
+  return false;
+}
+
+void InventoryReader::feed_json(const std::string& text, const std::string& /*sender*/, Capture& capture) {
+  if (!contains(text, "\"gpu\"") || !contains_any(text, {"\"link_", "\"links\""})) return;
+  if (!has_room(capture.inventories.size(), kMaxRuns + 1)) return;
+  const Result<JsonDocument> document = JsonDocument::parse(text);
+  // A document that is cut off gives a matrix without rows.
+  std::optional<LinkMatrix> matrix =
+      document ? amd_matrix_from_json(document->root()) : LinkMatrix{.tool = "amd-smi"};
+  if (matrix) capture.inventories.push_back({.matrix = std::move(matrix)});
 }
 
 void InventoryReader::next_machine(Source& source) {
@@ -270,7 +282,7 @@ void InventoryReader::read_ports(Source& source, std::string_view line) {
   }
 }
 
-std::vector<Inventory> InventoryReader::take() {
+void InventoryReader::finish(Capture& capture, const std::string& /*label*/) {
   for (auto& [label, source] : sources_) {
     std::vector<PortStatus>& ports = source.inventory.ports;
     // An adapter that the text stops in, before its first port.
@@ -286,7 +298,9 @@ std::vector<Inventory> InventoryReader::take() {
   std::erase_if(finished_, [](const Inventory& inventory) {
     return !inventory.matrix && inventory.nvlinks.empty() && inventory.ports.empty();
   });
-  return std::move(finished_);
+  append(capture.inventories, std::move(finished_));
+  if (overflowed_ && !capture.inventories.empty())
+    capture.left_out.emplace_back("there are more machines or devices than can be read at once");
 }
 
 }  // namespace railcheck::parsers

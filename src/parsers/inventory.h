@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/containers.h"
-#include "base/json.h"
 #include "base/reflect.h"
+#include "parsers/reader.h"
 
 namespace railcheck::parsers {
 
@@ -79,17 +79,13 @@ struct Inventory {
   bool stops_inside_last_gpu() const;
 };
 
-// From amd-smi topology --json, in its old or its new layout.
-std::optional<LinkMatrix> amd_matrix_from_json(JsonView document);
-
 // A device or table that comes a second time starts another machine.
-class InventoryReader {
+class InventoryReader : public Reader {
  public:
-  // `sender` is the host or rank that the line is known to come from, if any.
-  void feed(std::string_view line, std::string_view sender);
-  std::vector<Inventory> take();
-  // Whether machines or devices were left out, since there were too many.
-  bool overflowed() const { return overflowed_; }
+  bool feed(std::string_view line, std::string_view sender) override;
+  void feed_json(const std::string& text, const std::string& sender, Capture& capture) override;
+  bool empty() const override { return devices_ == 0 && cells_ == 0; }
+  void finish(Capture& capture, const std::string& label) override;
 
  private:
   // One machine's output so far.
@@ -114,7 +110,7 @@ class InventoryReader {
   std::vector<Inventory> finished_;
   size_t cells_ = 0;
   size_t devices_ = 0;
-  bool overflowed_ = false;
+  bool overflowed_ = false;  // machines or devices were left out, since there were too many
 };
 
 }  // namespace railcheck::parsers

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "parsers/lines.h"
+#include "parsers/capture.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -60,12 +60,25 @@ std::optional<Iperf3Run> iperf3_from_json(JsonView document) {
   return run;
 }
 
+void Iperf3Reader::feed_json(const std::string& text, const std::string& sender, Capture& capture) {
+  if (!contains(text, "\"start\"") || !contains_any(text, {"\"iperf ", "\"connected\""})) return;
+  if (capture.iperf3.size() > kMaxRuns) return;
+  const Result<JsonDocument> document = JsonDocument::parse(text);
+  if (!document) {  // cut off
+    capture.iperf3.emplace_back();
+  } else if (std::optional<Iperf3Run> run = iperf3_from_json(document->root())) {
+    capture.iperf3.emplace_back(*std::move(run)).label = sender;
+  }
+  if (capture.iperf3.size() > kMaxRuns)
+    add_unique(capture.left_out, fmt::format("only the first {} runs or pods were read", kMaxRuns));
+}
+
 Iperf3Run& Iperf3Reader::unfinished_run() {
   if (runs_.empty() || runs_.back().gbps || !runs_.back().error.empty()) runs_.emplace_back();
   return runs_.back();
 }
 
-bool Iperf3Reader::feed(std::string_view line) {
+bool Iperf3Reader::feed(std::string_view line, std::string_view /*sender*/) {
   if (runs_.size() > kMaxRuns) return false;
   const std::optional<std::string_view> error = text_after(line, "iperf3: error - ");
   if (says_interrupted(error.value_or(text_after(line, "iperf3: ").value_or("")))) return true;
@@ -127,19 +140,8 @@ void Iperf3Reader::read_row(std::string_view line) {
   }
 }
 
-Strings iperf3_arguments(const Iperf3Command& command) {
-  const bool server = command.server_address.empty();
-  Strings words = server ? Strings{"iperf3", "-s", "-1"} : Strings{"iperf3", "-c", command.server_address};
-  append(words, {"-p", std::to_string(command.port)});
-  if (!command.bind_address.empty()) append(words, {"-B", command.bind_address});
-  if (server) return words;
-  append(words, {"-J", "--connect-timeout", "5000", "-t", std::to_string(command.seconds)});
-  if (command.streams > 1) append(words, {"-P", std::to_string(command.streams)});
-  if (command.udp_gbps) {
-    append(words, {"-u", "-b", std::to_string(to_count(*command.udp_gbps * 1e9 / command.streams))});
-  }
-  if (command.traffic_class) append(words, {"-S", std::to_string(*command.traffic_class)});
-  return words;
+void Iperf3Reader::finish(Capture& capture, const std::string& label) {
+  append(capture.iperf3, label_runs(std::move(runs_), label, capture.left_out));
 }
 
 }  // namespace railcheck::parsers

@@ -8,6 +8,7 @@
 #include "base/containers.h"
 #include "base/json.h"
 #include "base/reflect.h"
+#include "parsers/reader.h"
 
 namespace railcheck::parsers {
 
@@ -32,13 +33,12 @@ struct Iperf3Run {
 // From -J. Empty if the document is not iperf3's.
 std::optional<Iperf3Run> iperf3_from_json(JsonView document);
 
-// The text form.
-class Iperf3Reader {
+class Iperf3Reader : public Reader {
  public:
-  // True if the line was an error of iperf3's.
-  bool feed(std::string_view line);
-  bool empty() const { return runs_.empty(); }
-  std::vector<Iperf3Run> take() { return std::move(runs_); }
+  bool feed(std::string_view line, std::string_view sender) override;
+  void feed_json(const std::string& text, const std::string& sender, Capture& capture) override;
+  bool empty() const override { return runs_.empty(); }
+  void finish(Capture& capture, const std::string& label) override;
 
  private:
   Iperf3Run& unfinished_run();
@@ -47,17 +47,5 @@ class Iperf3Reader {
   std::vector<Iperf3Run> runs_;
   double sent_gbps_ = 0;  // by the latest sender's total
 };
-
-struct Iperf3Command {
-  int port = 0;
-  std::string bind_address;
-  std::string server_address;  // empty on the server
-  int seconds = 0;
-  int streams = 1;
-  std::optional<double> udp_gbps;  // UDP at this rate over all streams, instead of TCP
-  std::optional<int> traffic_class;
-};
-
-Strings iperf3_arguments(const Iperf3Command& command);
 
 }  // namespace railcheck::parsers

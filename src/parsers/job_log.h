@@ -40,11 +40,11 @@ struct JobLog {
                    last_line)
 };
 
-// Takes the lines that show no known symptom.
+// Takes the lines that match no row of log_errors.cpp.
 class JobLogReader {
  public:
   void feed(std::string_view line, uint64_t number, std::string_view sender);
-  // An error is no pass even where its symptom is one that a job can survive.
+  // An error is no pass even if it is one that a job can survive.
   void feed_known_error(std::string_view line, uint64_t number);
   void feed_nccl_info(std::string_view message, uint64_t number);
   // `is_log` is false for a text that may be a person's own words.

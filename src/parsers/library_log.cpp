@@ -81,22 +81,25 @@ std::optional<Complaint> complaint_in(std::string_view line) {
   return std::nullopt;
 }
 
-std::optional<LogSymptom> symptom_of_line(std::string_view line) {
+const LogError* error_on_line(std::string_view line) {
+  static const LogError* const kError = find_log_error(kUnknownError);
+  static const LogError* const kWarning = find_log_error(kUnknownWarning);
   const std::optional<Complaint> complaint = complaint_in(line);
-  if (!complaint) return symptom_in(line);
-  if (contains(line, "retrying")) return LogSymptom::other_warning;
-  return symptom_of_error(line).value_or(complaint->error ? LogSymptom::other_error
-                                                          : LogSymptom::other_warning);
+  if (!complaint) return match_any_line(line);
+  if (contains(line, "retrying")) return kWarning;
+  if (const LogError* known = match_error_line(line)) return known;
+  return complaint->error ? kError : kWarning;
 }
 
 // Whether `longer` names a cause, a device or a peer that `text` does not.
 bool says_more(std::string_view longer, std::string_view text) {
-  const std::optional<LogSymptom> symptom = symptom_of_line(longer);
-  if (symptom == symptom_of_line(text))
-    return symptom && (device_named(longer).empty() != device_named(text).empty() ||
-                       peer_named(longer).empty() != peer_named(text).empty());
-  return symptom &&
-         (symptom != LogSymptom::other_error || !symptom_of_line(text) || contains(longer, "Got completion"));
+  const LogError* error = error_on_line(longer);
+  if (error == nullptr) return false;
+  const LogError* before = error_on_line(text);
+  if (error == before)
+    return device_named(longer).empty() != device_named(text).empty() ||
+           peer_named(longer).empty() != peer_named(text).empty();
+  return error->id != kUnknownError || before == nullptr || contains(longer, "Got completion");
 }
 
 }  // namespace
@@ -134,10 +137,9 @@ void LibraryLogReader::read_folded() {
     const std::string shorter = best;
     spaced.append(" ").append(text);
     glued.append(text);
-    const bool inside_word =
-        says_more(glued, shorter) &&
-        (!says_more(spaced, shorter) || (symptom_of_line(spaced) >= LogSymptom::other_error &&
-                                         symptom_of_line(glued) < LogSymptom::other_error));
+    const bool inside_word = says_more(glued, shorter) &&
+                             (!says_more(spaced, shorter) ||
+                              (error_on_line(spaced)->is_unknown() && !error_on_line(glued)->is_unknown()));
     if (!inside_word && !says_more(spaced, shorter)) continue;
     best = spaced = glued = inside_word ? glued : spaced;
     used = i + 1;
@@ -160,6 +162,8 @@ void LibraryLogReader::skip() {
 
 LibraryLog LibraryLogReader::take() {
   read_folded();
+  process_.transport.network_connections = static_cast<int>(log_.net_channels);
+  process_.transport.gpudirect_connections = static_cast<int>(log_.gdr_channels);
   log_.job = job_.take(!log_.libraries.empty());
   return std::move(log_);
 }
@@ -180,18 +184,22 @@ void LibraryLogReader::read_line(std::string_view line, std::string_view sender)
     const std::string_view host = complaint->marker.empty() ? "" : host_before(line, complaint->marker);
     remember(log_.libraries, library);
     remember(log_.hosts, host);
-    if (complaint->marker == "NCCL WARN") ++log_.nccl_warnings;
+    if (complaint->marker == "NCCL WARN") {
+      ++log_.nccl_warnings;
+      if (process_.first_warning.empty())
+        process_.first_warning = text_after(line, "NCCL WARN ").value_or("");
+    }
     if (complaint->error && !contains(line, "retrying")) job_.feed_known_error(line, lines_);
-    record(*symptom_of_line(line), library, host, line.substr(line.find(complaint->marker)));
+    record(error_on_line(line), library, host, line.substr(line.find(complaint->marker)));
   } else if (const std::optional<std::string_view> message = text_after(line, "NCCL INFO ")) {
     read_nccl_info(line, *message);
     job_.feed_nccl_info(*message, lines_);
   } else if (contains_any(line, {"UCX  INFO", "UCX  DIAG", "UCX  DEBUG"})) {
     remember(log_.libraries, "UCX");
-  } else if (const std::optional<LogSymptom> symptom =
-                 lines_ == last_error_line_ ? symptom_of_error(line) : symptom_in(line)) {
+  } else if (const LogError* error =
+                 lines_ == last_error_line_ ? match_error_line(line) : match_any_line(line)) {
     if (level_of(line).level >= LogLevel::error) job_.feed_known_error(line, lines_);
-    record(*symptom, "", "", line);
+    record(error, "", "", line);
   } else {
     job_.feed(line, lines_, sender);
   }
@@ -209,9 +217,12 @@ void LibraryLogReader::read_nccl_info(std::string_view line, std::string_view me
   } else if (const std::optional<double> nodes = number_after(message, " nNodes ")) {
     log_.nodes = std::max(log_.nodes, to_index(*nodes));
   } else if (const std::optional<std::string_view> route = text_after(message, " via ")) {
-    read_channel(*route);
+    read_channel(message, *route);
+  } else if (message.starts_with("Connected NVLS")) {
+    remember(process_.transport.routes, "NVLS");
   } else if (const std::optional<std::string_view> network = text_after(message, "Using network ")) {
     remember(log_.networks, *network);
+    process_.transport.network = *network;
     if (*network == "Socket") remember(log_.socket_hosts, host);
   } else if (const std::optional<std::string_view> list = text_after(message, "NET/IB : Using ")) {
     Strings hcas;
@@ -228,8 +239,13 @@ void LibraryLogReader::read_nccl_info(std::string_view line, std::string_view me
   }
 }
 
-// "NET/IBext/4(1)/GDRDMA/Shared", "NET/AWS Libfabric/1", "P2P/IPC".
-void LibraryLogReader::read_channel(std::string_view route) {
+// "Channel 00/0 : 3[3] -> 8[0] [send] via NET/IBext/4(1)/GDRDMA/Shared". Other routes are "NET/AWS
+// Libfabric/1", "P2P/IPC" and "direct shared memory".
+void LibraryLogReader::read_channel(std::string_view message, std::string_view route) {
+  if (contains(message, " -> ")) {
+    remember(process_.transport.routes,
+             route.starts_with("direct shared") ? "SHM" : route.substr(0, route.find_first_of("/ ")));
+  }
   if (!route.starts_with("NET/")) {
     ++log_.local_channels;
     return;
@@ -246,17 +262,24 @@ void LibraryLogReader::read_channel(std::string_view route) {
   }
 }
 
-void LibraryLogReader::record(LogSymptom symptom, std::string_view library, std::string_view host,
+void LibraryLogReader::record(const LogError* error, std::string_view library, std::string_view host,
                               std::string_view message) {
-  LogEvent* event = find_where(log_.events, [&](const LogEvent& seen) { return seen.symptom == symptom; });
+  LogEvent* event = find_where(log_.events, [&](const LogEvent& seen) { return seen.symptom == error; });
   if (event == nullptr) {
-    event = &log_.events.emplace_back(LogEvent{symptom, std::string(library), lines_, excerpt(message)});
+    event = &log_.events.emplace_back(LogEvent{error, std::string(library), lines_, excerpt(message)});
   }
   ++event->count;
   event->last_line = lines_;
   remember(event->hosts, host);
   remember(event->devices, device_named(message));
   remember(event->peers, peer_named(message));
+}
+
+NcclProcessLog read_nccl_process_log(std::string_view text) {
+  LibraryLogReader reader;
+  for (const std::string_view line : split_lines(text)) reader.feed(line, "");
+  reader.take();
+  return reader.nccl_process();
 }
 
 }  // namespace railcheck::parsers

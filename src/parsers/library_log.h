@@ -8,13 +8,13 @@
 
 #include "base/containers.h"
 #include "parsers/job_log.h"
-#include "parsers/symptoms.h"
+#include "parsers/log_errors.h"
 
 namespace railcheck::parsers {
 
-// Every line with one symptom.
+// All the lines that show one error.
 struct LogEvent {
-  LogSymptom symptom = LogSymptom::other_warning;
+  const LogError* symptom = nullptr;
   std::string library;  // empty if the line does not say
   uint64_t line = 0;    // the first
   std::string text;
@@ -54,6 +54,12 @@ struct LibraryLog {
   bool empty() const { return libraries.empty() && events.empty() && !job.crash && !job.error; }
 };
 
+// What the built-in NCCL test needs from the log of its own process.
+struct NcclProcessLog {
+  NcclTransport transport;
+  std::string first_warning;  // usually the cause of the others
+};
+
 // Its memory does not grow with the log.
 class LibraryLogReader {
  public:
@@ -62,20 +68,25 @@ class LibraryLogReader {
   // Counts a line that another reader has dealt with.
   void skip();
   LibraryLog take();
+  const NcclProcessLog& nccl_process() const { return process_; }
 
  private:
   void read_folded();
   void read_line(std::string_view line, std::string_view sender);
   void read_nccl_info(std::string_view line, std::string_view message);
-  void read_channel(std::string_view route);
-  void record(LogSymptom symptom, std::string_view library, std::string_view host, std::string_view message);
+  void read_channel(std::string_view message, std::string_view route);
+  void record(const LogError* error, std::string_view library, std::string_view host,
+              std::string_view message);
 
   LibraryLog log_;
   JobLogReader job_;
+  NcclProcessLog process_;
   Strings folded_;  // an error, and the lines that may be its rest
   std::string folded_sender_;
   uint64_t lines_ = 0;
   uint64_t last_error_line_ = 0;  // where PyTorch is about to quote NCCL's last warning
 };
+
+NcclProcessLog read_nccl_process_log(std::string_view text);
 
 }  // namespace railcheck::parsers

@@ -63,10 +63,10 @@ class Phrases {
 };
 
 // Feeds a whole text to a reader of clean lines.
-template <typename Reader>
+template <typename FormatReader>
 auto read_text(std::string_view text) {
-  Reader reader;
-  LineSplitter splitter([&](std::string_view line) { reader.feed(clean_line(line)); });
+  FormatReader reader;
+  LineSplitter splitter([&](std::string_view line) { reader.feed(clean_line(line), ""); });
   splitter.feed(text);
   splitter.finish();
   return reader.take();

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "parsers/lines.h"
+#include "parsers/capture.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -48,7 +48,7 @@ void NcclTestsReader::begin_run() {
   if (last.ranks > 0 || !last.rows.empty() || !last.error.empty()) runs_.emplace_back();
 }
 
-bool NcclTestsReader::feed(std::string_view line) {
+bool NcclTestsReader::feed(std::string_view line, std::string_view /*sender*/) {
   if (runs_.size() > kMaxRuns) return false;
   if (contains_any(line, {"Test NCCL failure", "Test CUDA failure", "Test HIP failure", "Test timeout (",
                           "Invalid number of GPUs"})) {
@@ -129,23 +129,19 @@ std::string nccl_tests_program(std::string_view collective) {
   return collective == "send-recv" ? "sendrecv_perf" : replace_all(collective, "-", "_") + "_perf";
 }
 
-Strings nccl_tests_arguments(const NcclTestsCommand& command) {
-  // The default number of warm-up rounds differs between releases, so it is always given.
-  return {nccl_tests_program(command.collective),
-          "-b",
-          std::to_string(command.first_bytes),
-          "-e",
-          std::to_string(command.last_bytes),
-          "-f",
-          "2",
-          "-g",
-          std::to_string(command.gpus),
-          "-w",
-          "5",
-          "-n",
-          "20",
-          "-c",
-          "1"};
+void NcclTestsReader::finish(Capture& capture, const std::string& label) {
+  std::vector<NcclTestsRun>& all = capture.nccl_tests;
+  for (NcclTestsRun& run : label_runs(std::move(runs_), label, capture.left_out)) {
+    if (!run.error.empty() && run.error_host.empty()) run.error_host = label;
+    // Rank 0 prints the table, and every rank its own error. Such an error belongs to the unfinished run.
+    NcclTestsRun* open = find_where(all, [](const NcclTestsRun& each) { return !each.average_busbw_gbs; });
+    if (open == nullptr || run.error.empty() || run.ranks > 0 || !run.rows.empty()) {
+      all.push_back(std::move(run));
+    } else if (open->error.empty()) {
+      open->error = run.error;
+      open->error_host = run.error_host;
+    }
+  }
 }
 
 }  // namespace railcheck::parsers

@@ -9,6 +9,7 @@
 
 #include "base/containers.h"
 #include "base/reflect.h"
+#include "parsers/reader.h"
 
 namespace railcheck::parsers {
 
@@ -42,12 +43,11 @@ struct NcclTestsRun {
   uint64_t wrong_values() const;
 };
 
-class NcclTestsReader {
+class NcclTestsReader : public Reader {
  public:
-  // True if the line was an error of nccl-tests'.
-  bool feed(std::string_view line);
-  bool empty() const { return runs_.empty(); }
-  std::vector<NcclTestsRun> take() { return std::move(runs_); }
+  bool feed(std::string_view line, std::string_view sender) override;
+  bool empty() const override { return runs_.empty(); }
+  void finish(Capture& capture, const std::string& label) override;
 
  private:
   NcclTestsRun& open_run();
@@ -60,14 +60,6 @@ class NcclTestsReader {
   size_t half_width_ = 4;     // columns of the out-of-place half
 };
 
-struct NcclTestsCommand {
-  std::string collective = "all-reduce";
-  uint64_t first_bytes = 0;
-  uint64_t last_bytes = 0;
-  int gpus = 1;  // in each process
-};
-
 std::string nccl_tests_program(std::string_view collective);
-Strings nccl_tests_arguments(const NcclTestsCommand& command);
 
 }  // namespace railcheck::parsers

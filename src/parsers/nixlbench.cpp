@@ -1,7 +1,7 @@
 #include "parsers/nixlbench.h"
 
 #include "base/text.h"
-#include "parsers/lines.h"
+#include "parsers/capture.h"
 
 namespace railcheck::parsers {
 
@@ -10,7 +10,7 @@ NixlbenchRun& NixlbenchReader::fresh_run() {
   return runs_.back();
 }
 
-bool NixlbenchReader::feed(std::string_view line) {
+bool NixlbenchReader::feed(std::string_view line, std::string_view /*sender*/) {
   if (runs_.size() > kMaxRuns) return false;
   const bool is_error =
       contains_any(line, {"Failed to connect to ETCD", "greater than or equal to global size",
@@ -75,49 +75,8 @@ void NixlbenchReader::read_row(std::string_view line) {
   if (has_bandwidth) runs_.back().rows.push_back(row);
 }
 
-Strings nixlbench_arguments(const NixlbenchCommand& command, std::string_view help) {
-  Strings words{"nixlbench"};
-  const auto add = [&](std::string_view flag, const auto& value) {
-    words.push_back(fmt::format("--{}={}", flag, value));
-  };
-  if (command.etcd_endpoint.empty()) {
-    add("runtime_type", "ASIO");
-    add("asio_address", command.address);
-    add("asio_port", command.port);
-  } else {
-    add("etcd_endpoints", command.etcd_endpoint);
-    if (contains(help, "benchmark_group")) add("benchmark_group", command.group);
-  }
-  add("worker_type", command.worker);
-  if (command.worker == "nixl") add("backend", command.backend);
-  add("op_type", command.operation);
-  add("initiator_seg_type", command.segment);
-  add("target_seg_type", command.segment);
-  add("total_buffer_size", command.buffer_bytes);
-  add("start_block_size", command.block_bytes);
-  add("max_block_size", command.block_bytes);
-  add("start_batch_size", command.batch);
-  add("max_batch_size", command.batch);
-  add("num_iter", command.iterations);
-  if (!command.device.empty()) add("device_list", command.device);
-  return words;
-}
-
-std::string http_url(std::string_view address, int port) {
-  return contains(address, ":") ? fmt::format("http://[{}]:{}", address, port)
-                                : fmt::format("http://{}:{}", address, port);
-}
-
-Strings etcd_arguments(std::string_view address, int port, std::string_view directory) {
-  const std::string clients = http_url(address, port);
-  const std::string peers = http_url("127.0.0.1", port + 1);
-  return {"etcd",
-          fmt::format("--data-dir={}", directory),
-          "--listen-client-urls=" + clients,
-          "--advertise-client-urls=" + clients,
-          "--listen-peer-urls=" + peers,
-          "--initial-advertise-peer-urls=" + peers,
-          "--initial-cluster=default=" + peers};
+void NixlbenchReader::finish(Capture& capture, const std::string& label) {
+  append(capture.nixlbench, label_runs(take(), label, capture.left_out));
 }
 
 }  // namespace railcheck::parsers

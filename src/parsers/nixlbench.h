@@ -7,6 +7,7 @@
 
 #include "base/containers.h"
 #include "base/reflect.h"
+#include "parsers/reader.h"
 
 namespace railcheck::parsers {
 
@@ -36,11 +37,11 @@ struct NixlbenchRun {
   }
 };
 
-class NixlbenchReader {
+class NixlbenchReader : public Reader {
  public:
-  // True if the line was an error of nixlbench's.
-  bool feed(std::string_view line);
-  bool empty() const { return runs_.empty(); }
+  bool feed(std::string_view line, std::string_view sender) override;
+  bool empty() const override { return runs_.empty(); }
+  void finish(Capture& capture, const std::string& label) override;
   std::vector<NixlbenchRun> take() { return std::move(runs_); }
 
  private:
@@ -52,29 +53,5 @@ class NixlbenchReader {
   std::vector<NixlbenchRun> runs_;
   Strings columns_;
 };
-
-// Both processes take the same, but for `device`.
-struct NixlbenchCommand {
-  std::string etcd_endpoint;  // or else the two-process runtime at `address`:`port`
-  std::string group;          // keeps one run's keys in etcd apart from another's
-  std::string address;
-  int port = 0;
-  std::string worker = "nixl";
-  std::string backend = "UCX";
-  std::string segment = "DRAM";
-  std::string operation = "WRITE";
-  uint64_t buffer_bytes = 0;
-  uint64_t block_bytes = 0;
-  uint64_t batch = 1;
-  int iterations = 0;
-  std::string device;
-};
-
-// `help` is that build's --help, which shows what it can do.
-Strings nixlbench_arguments(const NixlbenchCommand& command, std::string_view help);
-// A single member that keeps its data in `directory`, and takes clients on `port` and its peer port beside
-// it.
-Strings etcd_arguments(std::string_view address, int port, std::string_view directory);
-std::string http_url(std::string_view address, int port);
 
 }  // namespace railcheck::parsers

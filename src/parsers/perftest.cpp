@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "parsers/lines.h"
-#include "parsers/symptoms.h"
+#include "parsers/capture.h"
+#include "parsers/log_errors.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -59,7 +59,7 @@ void PerftestReader::begin_run() {
   in_json_ = false;
 }
 
-bool PerftestReader::feed(std::string_view line) {
+bool PerftestReader::feed(std::string_view line, std::string_view /*sender*/) {
   if (runs_.size() > kMaxRuns) return false;
   if (is_perftest_heading(line)) read_heading(line);
   if (line.starts_with("* Waiting for client to connect") && runs_.empty()) begin_run();
@@ -176,7 +176,7 @@ bool PerftestReader::read_error(std::string_view line) {
                                                             "mismatch: local="});
   if (!in_run && !is_perftest_error(line)) return false;
   PerftestRun& run = current();
-  if (run.error.empty() || (!symptom_of_error(run.error) && symptom_of_error(line)))
+  if (run.error.empty() || (match_error_line(run.error) == nullptr && match_error_line(line) != nullptr))
     run.error = excerpt(line);
   return true;
 }
@@ -203,50 +203,8 @@ std::string perftest_program(std::string_view verb, bool latency) {
   return fmt::format("ib_{}_{}", verb, latency ? "lat" : "bw");
 }
 
-Strings perftest_arguments(const PerftestCommand& command, std::string_view help) {
-  Strings words{perftest_program(command.verb, command.latency), "-F", "-d", command.device};
-  const auto add = [&](const char* flag, auto value) { append(words, {flag, std::to_string(value)}); };
-  if (command.device_port != 1) add("-i", command.device_port);
-  if (command.rdma_cm) {
-    words.emplace_back("-R");
-  } else if (command.gid_index) {
-    add("-x", *command.gid_index);
-  }
-  if (command.traffic_class) {
-    words.push_back(fmt::format("--{}={}", command.rdma_cm ? "tos" : "tclass", *command.traffic_class));
-  }
-  if (command.service_level != 0) add("-S", command.service_level);
-  add("-p", command.tcp_port);
-  add("-s", command.bytes);
-  if (command.seconds) {
-    add("-D", *command.seconds);
-  } else {
-    add("-n", command.iterations);
-  }
-  if (!command.latency) {
-    words.emplace_back("--report_gbits");
-    if (command.queue_pairs > 1) add("-q", command.queue_pairs);
-    if (command.depth) add("-t", *command.depth);
-    if (command.ack_timeout) add("-u", *command.ack_timeout);
-    if (command.bidirectional) words.emplace_back("-b");
-  }
-  if (command.ipv6 && contains(help, "--ipv6-addr")) words.emplace_back("--ipv6-addr");
-  if (!command.source_address.empty() && contains(help, "--bind_source_ip")) {
-    append(words, {"--bind_source_ip", command.source_address});
-  }
-  append(words, command.gpu_flags);
-  if (!command.server_address.empty()) words.push_back(command.server_address);
-  return words;
-}
-
-Strings perftest_gpu_flags(std::string_view help, bool amd, int index, std::string_view pci, bool dmabuf) {
-  const std::string use = amd ? "--use_rocm" : "--use_cuda";
-  if (!contains(help, use)) return {};
-  // CUDA_VISIBLE_DEVICES renumbers the GPUs, so the address is safer than the index.
-  const bool by_address = !pci.empty() && contains(help, use + "_bus_id");
-  Strings flags{by_address ? fmt::format("{}_bus_id={}", use, pci) : fmt::format("{}={}", use, index)};
-  if (dmabuf && contains(help, use + "_dmabuf")) flags.push_back(use + "_dmabuf");
-  return flags;
+void PerftestReader::finish(Capture& capture, const std::string& label) {
+  append(capture.perftest, label_runs(take(), label, capture.left_out));
 }
 
 }  // namespace railcheck::parsers

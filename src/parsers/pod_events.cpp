@@ -1,7 +1,7 @@
 #include "parsers/pod_events.h"
 
 #include "base/text.h"
-#include "parsers/lines.h"
+#include "parsers/capture.h"
 
 namespace railcheck::parsers {
 namespace {
@@ -56,11 +56,11 @@ void PodEventsReader::read_name(std::string_view line) {
   }
 }
 
-void PodEventsReader::feed(std::string_view line) {
+bool PodEventsReader::feed(std::string_view line, std::string_view /*sender*/) {
   read_name(line);
   if (const size_t at = line.find(" nodes are available:"); at != std::string_view::npos && at > 0) {
     PodEvents* events = pod_of(line, true);
-    if (events == nullptr || contains(line.substr(0, at), "preemption:")) return;
+    if (events == nullptr || contains(line.substr(0, at), "preemption:")) return false;
     read_scheduler_message(*events, line);
     events->started = false;
   } else if (is_device_error(line)) {
@@ -74,6 +74,13 @@ void PodEventsReader::feed(std::string_view line) {
     if (events != nullptr && (events->device_error.empty() || contains(line, "Started")))
       events->started = true;
   }
+  return false;
+}
+
+void PodEventsReader::finish(Capture& capture, const std::string& /*label*/) {
+  if (pods_.size() > kMaxRuns)
+    add_unique(capture.left_out, fmt::format("only the first {} runs or pods were read", kMaxRuns));
+  capture.pods = std::move(pods_);
 }
 
 bool is_rdma_resource(std::string_view resource) {

@@ -8,6 +8,7 @@
 
 #include "base/containers.h"
 #include "base/reflect.h"
+#include "parsers/reader.h"
 
 namespace railcheck::parsers {
 
@@ -28,10 +29,11 @@ struct PodEvents {
   RAILCHECK_FIELDS(pod, message, nodes, shortages, device_error, started)
 };
 
-class PodEventsReader {
+class PodEventsReader : public Reader {
  public:
-  void feed(std::string_view line);
-  std::vector<PodEvents> take() { return std::move(pods_); }
+  bool feed(std::string_view line, std::string_view sender) override;
+  bool empty() const override { return pods_.empty(); }
+  void finish(Capture& capture, const std::string& label) override;
 
  private:
   PodEvents* pod_of(std::string_view line, bool add);

@@ -1,4 +1,3 @@
-#include "analysis/explain/causes.h"
 #include "analysis/explain/explain.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
@@ -8,12 +7,14 @@ namespace {
 
 using parsers::LibraryLog;
 using parsers::LogEvent;
+using parsers::PossibleCause;
+using parsers::Weight;
 
-enum class Standing { seen, open, ruled_out };
+enum class Likelihood { seen, open, ruled_out };
 
 struct RankedCause {
   std::string_view text;
-  Standing standing = Standing::open;
+  Likelihood likelihood = Likelihood::open;
   const Finding* evidence = nullptr;
   int closeness = 0;
 };
@@ -51,19 +52,18 @@ RankedCause weigh(const PossibleCause& cause, const LogEvent& event, const Backg
     const int closeness = 1 + (finding.status == Status::fail ? 1 : 0) +
                           (has(event.devices, finding.subject) ? 2 : 0) +
                           (is_named_by(event, finding.target, background) ? 4 : 0);
-    if (closeness > ranked.closeness) ranked = {cause.text, Standing::seen, &finding, closeness};
+    if (closeness > ranked.closeness) ranked = {cause.text, Likelihood::seen, &finding, closeness};
   }
   if (ranked.evidence == nullptr && passed && !unseen && !cause.may_hide)
-    ranked.standing = Standing::ruled_out;
+    ranked.likelihood = Likelihood::ruled_out;
   return ranked;
 }
 
 std::vector<RankedCause> rank_causes(const LogEvent& event, const Background& background) {
   std::vector<RankedCause> ranked;
-  for (const PossibleCause& cause : diagnosis_of(event.symptom).causes)
-    ranked.push_back(weigh(cause, event, background));
+  for (const PossibleCause& cause : event.symptom->causes) ranked.push_back(weigh(cause, event, background));
   std::stable_sort(ranked.begin(), ranked.end(), [](const RankedCause& a, const RankedCause& b) {
-    return a.standing != b.standing ? a.standing < b.standing : a.closeness > b.closeness;
+    return a.likelihood != b.likelihood ? a.likelihood < b.likelihood : a.closeness > b.closeness;
   });
   return ranked;
 }
@@ -76,7 +76,7 @@ std::string describe_causes(const std::vector<RankedCause>& causes) {
     if (const Finding* seen = cause.evidence) {
       text += fmt::format(", seen on {} ({}: {})", seen->target, seen->check, seen->summary);
     }
-    (cause.standing == Standing::ruled_out ? ruled_out : possible).push_back(std::move(text));
+    (cause.likelihood == Likelihood::ruled_out ? ruled_out : possible).push_back(std::move(text));
   }
   std::string text = possible.size() == 1 ? " Cause: " + possible.front() + "." : "";
   for (size_t i = 0; possible.size() > 1 && i < possible.size(); ++i) {
@@ -104,7 +104,7 @@ std::string describe_lines(const LogEvent& event) {
   return text;
 }
 
-Weight weight_of(const LogEvent& event) { return diagnosis_of(event.symptom).weight; }
+Weight weight_of(const LogEvent& event) { return event.symptom->weight; }
 
 // Ranks write in no fixed order, so a specific error outranks an earlier echo of it.
 const LogEvent* first_real_error(const LibraryLog& log) {
@@ -113,7 +113,7 @@ const LogEvent* first_real_error(const LibraryLog& log) {
   };
   if (const LogEvent* fatal = first(Weight::fatal)) return fatal;
   const LogEvent* echo = first(Weight::aftermath);
-  if (echo == nullptr || echo->symptom != parsers::LogSymptom::other_error) return echo;
+  if (echo == nullptr || echo->symptom->id != parsers::kUnknownError) return echo;
   // The layer above says only that it failed: the last warning before that says why.
   const LogEvent* lead = echo;
   for (const LogEvent& event : log.events) {
@@ -123,9 +123,9 @@ const LogEvent* first_real_error(const LibraryLog& log) {
 }
 
 // Quotes a line that railcheck has no diagnosis for.
-Finding unexplained(const parsers::QuotedLine& quoted, std::string check, Status status, std::string summary,
-                    const Background& background) {
-  return {.check = std::move(check),
+Finding unexplained(const parsers::QuotedLine& quoted, const FindingId& id, Status status,
+                    std::string summary, const Background& background) {
+  return {.check = id,
           .status = status,
           .target = quoted.host.empty() ? background.source : quoted.host,
           .summary = std::move(summary),
@@ -152,7 +152,7 @@ std::string why_unproven(const LibraryLog& log) {
   for (const LogEvent& event : log.events) {
     // Jobs run without other tenants' devices and without a spare transport. UCX has a level for its errors;
     // NCCL's are WARN lines.
-    const bool usual = event.symptom == parsers::LogSymptom::open_device || event.library == "UCX";
+    const bool usual = event.symptom->id == parsers::kOpenDeviceError || event.library == "UCX";
     if (weight_of(event) == Weight::lead && !usual && event.last_line > job.last_progress_line &&
         (job.shutdown_line == 0 || event.line < job.shutdown_line))
       return fmt::format("the log does not show that the job went on after the warning in line {}",
@@ -165,11 +165,12 @@ std::string why_unproven(const LibraryLog& log) {
   return "the log ends before it shows that the job started";
 }
 
-// No error that railcheck knows is not yet a pass.
+// A log with no known error passes only if it shows that the job ran.
 void judge_quiet_log(const LibraryLog& log, const Background& background, Report& report) {
   if (log.job.error) {
-    report.findings.push_back(unexplained(*log.job.error, "log.error", Status::warn,
-                                          "the log has an error that railcheck cannot explain", background));
+    report.findings.push_back(
+        unexplained(*log.job.error, parsers::find_log_error(parsers::kUnknownError)->finding_id(),
+                    Status::warn, "the log has an error that railcheck cannot explain", background));
     report.unverified.emplace_back("the log has an error that is not explained");
     return;
   }
@@ -199,7 +200,7 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
   for (const LogEvent& event : log.events) {
     if (&event == first) continue;
     if (weight_of(event) == Weight::fatal || weight_of(event) == Weight::aftermath) {
-      later.push_back(fmt::format("{} (line {})", diagnosis_of(event.symptom).meaning, event.line));
+      later.push_back(fmt::format("{} (line {})", event.symptom->meaning, event.line));
     } else {
       report.findings.push_back(explain_error(event, background));
     }
@@ -220,9 +221,8 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
     if (!later.empty()) finding.consequence += fmt::format(" Probably its aftermath: {}.", join(later, "; "));
     // A benchmark adds nothing by saying that NCCL failed.
     std::erase_if(report.findings, [&](const Finding& earlier) {
-      return earlier.check == finding.check ||
-             earlier.check == diagnosis_of(parsers::LogSymptom::other_error).id ||
-             earlier.check == diagnosis_of(parsers::LogSymptom::peer_gone).id;
+      return earlier.check == finding.check || earlier.check == parsers::kUnknownError ||
+             earlier.check == parsers::kPeerGoneError;
     });
     report.findings.push_back(std::move(finding));
   } else if (!tool_failed && !crash) {
@@ -230,7 +230,7 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
   }
 }
 
-// The text and fix of the first fault among the named checks.
+// Adds the text and the fix of the worst fault that the named checks found.
 void add_evidence(Finding& finding, const std::vector<std::string_view>& checks,
                   const Background& background) {
   const RankedCause ranked = weigh({"", checks}, {}, background);
@@ -283,7 +283,10 @@ Finding judge_transport(const LibraryLog& log, const Background& background) {
   finding.fix =
       "run railcheck check --for nccl on those targets: it tells a missing device, a missing libibverbs "
       "and a wrong NCCL_IB_HCA apart";
-  add_evidence(finding, checks_behind_tcp_fallback(), background);
+  add_evidence(finding,
+               {"rdma.devices", "port.state", "container.device-nodes", "container.verbs", "nccl.devices",
+                "nccl.transport"},
+               background);
   return finding;
 }
 
@@ -307,7 +310,8 @@ Finding judge_gpudirect(const LibraryLog& log, const Background& background) {
       "The others copy through host memory. Either neither peer memory nor DMA-BUF works, or the "
       "GPU is further from its NIC than NCCL_NET_GDR_LEVEL allows";
   finding.fix = "run railcheck test --memory gpu: it fails in the first case, and passes in the second";
-  add_evidence(finding, checks_behind_missing_gpudirect(), background);
+  add_evidence(finding, {"gpu.gpudirect", "gpu.nic-distance", "gpu.guest-topology", "settings.gpudirect"},
+               background);
   return finding;
 }
 
@@ -346,24 +350,24 @@ void explain_nccl_choices(const LibraryLog& log, const Background& background, R
 }  // namespace
 
 Finding explain_error(const LogEvent& event, const Background& background) {
-  const Diagnosis& diagnosis = diagnosis_of(event.symptom);
+  const parsers::LogError& error = *event.symptom;
   const std::vector<RankedCause> causes = rank_causes(event, background);
-  const bool stops = diagnosis.weight == Weight::fatal || diagnosis.weight == Weight::aftermath;
+  const bool stops = error.weight == Weight::fatal || error.weight == Weight::aftermath;
   Finding finding{
-      .check = std::string(diagnosis.id),
+      .check = error.finding_id(),
       .status = stops ? Status::fail : Status::warn,
       .target = event.hosts.empty() ? background.source : event.hosts.front(),
       .subject = event.devices.size() == 1 ? event.devices.front() : event.library,
-      .summary = fmt::format("{}{}{}", event.library, event.library.empty() ? "" : ": ", diagnosis.meaning),
+      .summary = fmt::format("{}{}{}", event.library, event.library.empty() ? "" : ": ", error.meaning),
       .observed = event.text,
       .consequence = describe_lines(event) + describe_causes(causes),
-      .fix = std::string(diagnosis.test)};
+      .fix = std::string(error.test)};
   if (event.devices.size() == 1) finding.summary += " on " + event.devices.front();
   if (const Finding* seen = causes.empty() ? nullptr : causes.front().evidence) {
     finding.basis = fmt::format("{} on {}", seen->check, seen->target);
     finding.owner = seen->owner;
     finding.fix = fmt::format("first mend {} on {}{}{}. If the error stays, {}", seen->check, seen->target,
-                              seen->fix.empty() ? "" : ": ", seen->fix, diagnosis.test);
+                              seen->fix.empty() ? "" : ": ", seen->fix, error.test);
   }
   return finding;
 }

@@ -170,7 +170,7 @@ class ResultJudge {
       keep(std::move(measurement));
     }
     if (wrong) {
-      add_error(parsers::LogSymptom::wrong_data, program,
+      add_error(parsers::find_log_error(parsers::kWrongDataError), program,
                 fmt::format("{} wrong values", std::max<uint64_t>(1, run.wrong_values())));
     } else if (!run.error.empty()) {
       add_failure(program, run.error, run.error_host);
@@ -247,9 +247,9 @@ class ResultJudge {
     report_.findings.push_back(std::move(finding));
   }
 
-  void add_error(parsers::LogSymptom symptom, const std::string& program, const std::string& text,
+  void add_error(const parsers::LogError* error, const std::string& program, const std::string& text,
                  const std::string& host = "", const std::string& device = "") {
-    parsers::LogEvent event{.symptom = symptom, .library = program, .text = text, .count = 1};
+    parsers::LogEvent event{.symptom = error, .library = program, .text = text, .count = 1};
     event.hosts = {host.empty() ? target_ : host};
     if (!device.empty()) event.devices = {device};
     report_.findings.push_back(explain_error(event, background_));
@@ -258,7 +258,8 @@ class ResultJudge {
 
   void add_failure(const std::string& program, const std::string& text, const std::string& host = "",
                    const std::string& device = "") {
-    add_error(parsers::symptom_of_error(text).value_or(parsers::LogSymptom::other_error), program, text, host,
+    const parsers::LogError* known = parsers::match_error_line(text);
+    add_error(known != nullptr ? known : parsers::find_log_error(parsers::kUnknownError), program, text, host,
               device);
   }
 

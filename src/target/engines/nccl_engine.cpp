@@ -13,10 +13,10 @@
 #include "base/library.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "parsers/library_log.h"
 #include "target/engines/fault.h"
 #include "target/engines/gpu.h"
 #include "target/engines/limits.h"
-#include "target/engines/nccl_log.h"
 
 namespace railcheck::engines {
 namespace {
@@ -171,7 +171,7 @@ class NcclEngine::Rank {
   Result<NcclTransport> leave() {
     step_start_ = log_size();
     if (comm_ != nullptr) TRY(check("ncclCommDestroy", api_.destroy(std::exchange(comm_, nullptr))));
-    return logged_transport(read_log(0));
+    return parsers::read_nccl_process_log(read_log(0)).transport;
   }
 
  private:
@@ -185,7 +185,7 @@ class NcclEngine::Rank {
 
   Result<> check(const char* call, int status) const {
     if (status == 0) return {};
-    const std::string warning = first_warning(read_log(step_start_));
+    const std::string warning = parsers::read_nccl_process_log(read_log(step_start_)).first_warning;
     return fail_as(error_of(status, warning), "{} failed: {}", call,
                    warning.empty() ? api_.error_text(status) : warning);
   }

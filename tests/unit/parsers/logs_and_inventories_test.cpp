@@ -5,38 +5,60 @@
 namespace railcheck::parsers {
 namespace {
 
-std::optional<LogSymptom> logged_symptom(std::string_view line) {
+std::string_view logged_symptom(std::string_view line) {
   const LibraryLog log = parse_capture(line).log;
-  return log.events.empty() ? std::nullopt : std::optional(log.events.front().symptom);
+  return log.events.empty() ? "" : log.events.front().symptom->id;
 }
 
 TEST(LibraryLog, NamesTheSymptomInEachLibrarysWords) {
-  const std::vector<std::pair<std::string_view, LogSymptom>> lines{
+  const std::vector<std::pair<std::string_view, std::string_view>> lines{
       {"a:1:2 [0] net_ib.cc:9 NCCL WARN NET/IB : Got completion with error 12, opcode 0, len 0",
-       LogSymptom::retry_exceeded},
+       "log.retry-exceeded"},
       {"a:1:2 [0] net_ib.cc:9 NCCL WARN NET/IB: Got completion from peer 192.0.2.9<1> with status=4 opcode=0",
-       LogSymptom::protection},
+       "log.protection"},
       {"a:1:2 [0] x.cc:9 NCCL WARN NET/IB: Got completion with status=IBV_WC_RNR_RETRY_EXC_ERR(13)",
-       LogSymptom::receiver_not_ready},
+       "log.receiver-not-ready"},
       {"a:1:2 [0] x.cc:9 NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory",
-       LogSymptom::pinned_memory},
-      {"a:1:2 [0] x.cc:9 NCCL WARN Call to ibv_reg_mr failed with error Bad address",
-       LogSymptom::gpu_registration},
+       "log.pinned-memory"},
+      {"a:1:2 [0] x.cc:9 NCCL WARN Call to ibv_reg_mr failed with error Bad address", "log.gpu-registration"},
       {"a:1:2 [0] x.cc:9 NCCL WARN socketPollConnect: connect to 192.0.2.9<1> returned Connection refused",
-       LogSymptom::tcp_connect},
-      {"a:1:2 [0] x.cc:9 NCCL WARN connect returned Connection refused, retrying (1/34)",
-       LogSymptom::other_warning},
+       "log.tcp-connect"},
+      {"a:1:2 [0] x.cc:9 NCCL WARN connect returned Connection refused, retrying (1/34)", "log.warning"},
       {"[1.5] [a:7  :0] ib_mlx5_log.c:1 UCX  ERROR Transport retry count exceeded on mlx5_2:1/RoCE",
-       LogSymptom::retry_exceeded},
+       "log.retry-exceeded"},
       {"[1.5] [a:7  :0] ucp_context.c:1 UCX  WARN  network device 'mlx5_9:1' is not available, please use "
        "one",
-       LogSymptom::ucx_selection},
-      {"/src/nvshmem/ibgda.cpp:22: NULL value Unable to create ah.", LogSymptom::queue_pair},
-      {"/src/nvshmem/init.cu:98: non-zero status: 7 nvshmem detect topo failed", LogSymptom::other_error},
-      {"RuntimeError: Remote NIXL agent engine ID mismatch. Expected a, received b.",
-       LogSymptom::side_channel},
+       "log.ucx-selection"},
+      {"/src/nvshmem/ibgda.cpp:22: NULL value Unable to create ah.", "log.queue-pair"},
+      {"/src/nvshmem/init.cu:98: non-zero status: 7 nvshmem detect topo failed", "log.error"},
+      {"RuntimeError: Remote NIXL agent engine ID mismatch. Expected a, received b.", "log.side-channel"},
   };
   for (const auto& [line, symptom] : lines) EXPECT_EQ(logged_symptom(line), symptom) << line;
+}
+
+TEST(NcclLog, TellsTheRoutesAndWhetherTheyAreDirect) {
+  const NcclTransport transport =
+      read_nccl_process_log(
+          "a:1:2 [0] NCCL INFO Using network AWS Libfabric\n"
+          "a:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM\n"
+          "a:1:2 [0] NCCL INFO Channel 01 : 0[0] -> 2[2] via direct shared memory\n"
+          "a:1:2 [0] NCCL INFO Channel 02/0 : 8[0] -> 0[0] [receive] via NET/AWS Libfabric/0/GDRDMA\n"
+          "a:1:2 [0] NCCL INFO Channel 02/0 : 0[0] -> 8[0] [send] via NET/AWS Libfabric/0\n"
+          "a:1:2 [0] NCCL INFO Loaded via dlopen\n"
+          "a:1:2 [0] NCCL INFO Connected NVLS tree\n")
+          .transport;
+  EXPECT_EQ(transport.network, "AWS Libfabric");
+  EXPECT_EQ(transport.routes, (Strings{"P2P", "SHM", "NET", "NVLS"}));
+  EXPECT_EQ(transport.network_connections, 2);
+  EXPECT_EQ(transport.gpudirect_connections, 1);
+}
+
+TEST(NcclLog, GivesTheFirstWarning) {
+  EXPECT_EQ(read_nccl_process_log(
+                "a NCCL INFO fine\n\na:1 init.cc:9 NCCL WARN Duplicate GPU detected\nb NCCL WARN later\n")
+                .first_warning,
+            "Duplicate GPU detected");
+  EXPECT_EQ(read_nccl_process_log("a NCCL INFO fine\n").first_warning, "");
 }
 
 TEST(LibraryLog, CommonWordsAloneAreNotItsBusiness) {

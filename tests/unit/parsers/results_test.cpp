@@ -118,26 +118,6 @@ TEST(Perftest, ASweepThatStopsIsIncomplete) {
   EXPECT_TRUE(parse_capture(start + "8388608 5000 390 390 0.005\n").perftest.at(0).complete);
 }
 
-TEST(Perftest, UsesOnlyTheFlagsThatTheBuildHas) {
-  const PerftestCommand command{.tcp_port = 18515,
-                                .bytes = 65536,
-                                .seconds = 4,
-                                .rdma_cm = true,
-                                .traffic_class = 106,
-                                .device = "mlx5_0",
-                                .gid_index = 3,
-                                .source_address = "192.0.2.1",
-                                .server_address = "192.0.2.2"};
-  EXPECT_EQ(join(perftest_arguments(command, ""), " "),
-            "ib_write_bw -F -d mlx5_0 -R --tos=106 -p 18515 -s 65536 -D 4 --report_gbits 192.0.2.2");
-  EXPECT_TRUE(has(perftest_arguments(command, "--bind_source_ip"), "192.0.2.1"));
-  EXPECT_TRUE(perftest_gpu_flags("--use_rocm", false, 1, "0000:19:00.0", true).empty());
-  EXPECT_EQ(
-      perftest_gpu_flags("--use_cuda --use_cuda_bus_id --use_cuda_dmabuf", false, 1, "0000:19:00.0", true),
-      (Strings{"--use_cuda_bus_id=0000:19:00.0", "--use_cuda_dmabuf"}));
-  EXPECT_EQ(perftest_gpu_flags("--use_rocm", true, 1, "0000:19:00.0", true), Strings{"--use_rocm=1"});
-}
-
 TEST(Iperf3, TheReceiversSumIsTheFigure) {
   const Iperf3Run run = parse_capture(R"(Connecting to host 192.0.2.2, port 5201
 [  5] local 192.0.2.1 port 40000 connected to 192.0.2.2 port 5201

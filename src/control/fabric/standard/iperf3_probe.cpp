@@ -17,6 +17,31 @@ constexpr int kIperf3Streams = 4;
 constexpr double kUdpShareOfTcp = 0.5;
 constexpr double kMostUdpGbps = 0.2;
 
+struct Iperf3Command {
+  int port = 0;
+  std::string bind_address;
+  std::string server_address;  // empty on the server
+  int seconds = 0;
+  int streams = 1;
+  std::optional<double> udp_gbps;  // UDP at this rate over all streams, instead of TCP
+  std::optional<int> traffic_class;
+};
+
+Strings iperf3_arguments(const Iperf3Command& command) {
+  const bool server = command.server_address.empty();
+  Strings words = server ? Strings{"iperf3", "-s", "-1"} : Strings{"iperf3", "-c", command.server_address};
+  append(words, {"-p", std::to_string(command.port)});
+  if (!command.bind_address.empty()) append(words, {"-B", command.bind_address});
+  if (server) return words;
+  append(words, {"-J", "--connect-timeout", "5000", "-t", std::to_string(command.seconds)});
+  if (command.streams > 1) append(words, {"-P", std::to_string(command.streams)});
+  if (command.udp_gbps) {
+    append(words, {"-u", "-b", std::to_string(parsers::to_count(*command.udp_gbps * 1e9 / command.streams))});
+  }
+  if (command.traffic_class) append(words, {"-S", std::to_string(*command.traffic_class)});
+  return words;
+}
+
 struct Iperf3Outcome {
   Reading reading;
   std::optional<double> lost_percent;
@@ -28,10 +53,9 @@ class Iperf3Probe {
     if (flow.metric != Metric::bandwidth) {
       return {.error = FlowError::unavailable, .message = "iperf3 does not measure latency; -t tcp does"};
     }
-    parsers::Iperf3Command command{
-        .seconds = static_cast<int>(std::ceil(flow.seconds.value_or(kIperf3Seconds))),
-        .streams = options.queue_pairs.value_or(kIperf3Streams),
-        .traffic_class = options.tos};
+    Iperf3Command command{.seconds = static_cast<int>(std::ceil(flow.seconds.value_or(kIperf3Seconds))),
+                          .streams = options.queue_pairs.value_or(kIperf3Streams),
+                          .traffic_class = options.tos};
     const Reading tcp = run(flow, options, command).reading;
     if (!tcp.gbps || *tcp.gbps <= 0 || !is_first_visit(flow)) return tcp;
 
@@ -113,7 +137,7 @@ class Iperf3Probe {
     udp_.push_back(std::move(measurement));
   }
 
-  Iperf3Outcome run(const Flow& flow, const TestOptions& options, parsers::Iperf3Command command) {
+  Iperf3Outcome run(const Flow& flow, const TestOptions& options, Iperf3Command command) {
     const auto server = runner_.find(flow, Side::to, "iperf3", options);
     if (!server) return {server.error()};
     const auto client = runner_.find(flow, Side::from, "iperf3", options);
@@ -122,7 +146,7 @@ class Iperf3Probe {
       command.port = port;
       command.bind_address = tool.end.address;
       command.server_address = server_address;
-      Strings argv = parsers::iperf3_arguments(command);
+      Strings argv = iperf3_arguments(command);
       argv.front() = tool.tool.path;
       return protocol::ToolCommand{argv};
     };

@@ -1,7 +1,6 @@
 // nccl-tests crosses nodes only through MPI. Where no launcher works as things stand, the built-in test does
 // that part: nothing is set up for it.
 
-#include "analysis/explain/causes.h"
 #include "analysis/grading/collectives.h"
 #include "base/file.h"
 #include "base/interrupt.h"
@@ -84,9 +83,8 @@ Result<Launcher> mpirun_launcher(const TestContext& context, const Members& memb
 
 std::string why_it_failed(const protocol::ShellOutput& output, const parsers::Capture& capture) {
   for (const parsers::LogEvent& event : capture.log.events) {
-    const analysis::Diagnosis& diagnosis = analysis::diagnosis_of(event.symptom);
-    if (diagnosis.weight == analysis::Weight::fatal)
-      return fmt::format("{} ({})", diagnosis.meaning, event.text);
+    if (event.symptom->weight == parsers::Weight::fatal)
+      return fmt::format("{} ({})", event.symptom->meaning, event.text);
   }
   for (const parsers::NcclTestsRun& run : capture.nccl_tests) {
     if (!run.error.empty()) return run.error_host.empty() ? run.error : run.error_host + ": " + run.error;
@@ -132,11 +130,13 @@ class NcclTestsGroup {
   Result<Strings> command_for(const std::string& collective) const {
     const std::vector<uint64_t>& sizes = context_.options.sizes;
     const Target& first = members_.front()->host->target;
-    Strings argv = parsers::nccl_tests_arguments(
-        {.collective = collective,
-         .first_bytes = sizes.empty() ? 128 * kMiB : *std::min_element(sizes.begin(), sizes.end()),
-         .last_bytes = sizes.empty() ? kGiB : *std::max_element(sizes.begin(), sizes.end()),
-         .gpus = static_cast<int>(members_.front()->gpus.size())});
+    const uint64_t smallest = sizes.empty() ? 128 * kMiB : *std::min_element(sizes.begin(), sizes.end());
+    const uint64_t largest = sizes.empty() ? kGiB : *std::max_element(sizes.begin(), sizes.end());
+    Strings argv{parsers::nccl_tests_program(collective)};
+    append(argv, {"-b", std::to_string(smallest), "-e", std::to_string(largest), "-f", "2"});
+    append(argv, {"-g", std::to_string(members_.front()->gpus.size())});
+    // The default number of warm-up rounds differs between releases, so it is always given.
+    append(argv, {"-w", "5", "-n", "20", "-c", "1"});
     protocol::ToolInfo tool;
     if (members_.size() > 1) tool = TRY(find_on(context_, first, argv.front() + "_mpi"));
     if (tool.path.empty()) tool = TRY(find_on(context_, first, argv.front()));

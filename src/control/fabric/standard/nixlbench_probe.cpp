@@ -13,6 +13,70 @@ constexpr double kNixlbenchStartSeconds = 60;  // it loads CUDA and UCX before i
 constexpr double kNixlbenchSeconds = 120;
 constexpr uint64_t kLargestNixlBlock = 64 * kMiB;  // its own default
 
+// Both processes take the same settings, except for `device`.
+struct NixlbenchCommand {
+  std::string etcd_endpoint;  // or else the two-process runtime at `address`:`port`
+  std::string group;          // keeps one run's keys in etcd apart from another's
+  std::string address;
+  int port = 0;
+  std::string worker = "nixl";
+  std::string backend = "UCX";
+  std::string segment = "DRAM";
+  std::string operation = "WRITE";
+  uint64_t buffer_bytes = 0;
+  uint64_t block_bytes = 0;
+  uint64_t batch = 1;
+  int iterations = 0;
+  std::string device;
+};
+
+// `help` is that build's --help, which shows what it can do.
+Strings nixlbench_arguments(const NixlbenchCommand& command, std::string_view help) {
+  Strings words{"nixlbench"};
+  const auto add = [&](std::string_view flag, const auto& value) {
+    words.push_back(fmt::format("--{}={}", flag, value));
+  };
+  if (command.etcd_endpoint.empty()) {
+    add("runtime_type", "ASIO");
+    add("asio_address", command.address);
+    add("asio_port", command.port);
+  } else {
+    add("etcd_endpoints", command.etcd_endpoint);
+    if (contains(help, "benchmark_group")) add("benchmark_group", command.group);
+  }
+  add("worker_type", command.worker);
+  if (command.worker == "nixl") add("backend", command.backend);
+  add("op_type", command.operation);
+  add("initiator_seg_type", command.segment);
+  add("target_seg_type", command.segment);
+  add("total_buffer_size", command.buffer_bytes);
+  add("start_block_size", command.block_bytes);
+  add("max_block_size", command.block_bytes);
+  add("start_batch_size", command.batch);
+  add("max_batch_size", command.batch);
+  add("num_iter", command.iterations);
+  if (!command.device.empty()) add("device_list", command.device);
+  return words;
+}
+
+std::string http_url(std::string_view address, int port) {
+  return contains(address, ":") ? fmt::format("http://[{}]:{}", address, port)
+                                : fmt::format("http://{}:{}", address, port);
+}
+
+// A single member that keeps its data in `directory`. It takes clients on `port`, and peers on the next one.
+Strings etcd_arguments(std::string_view address, int port, std::string_view directory) {
+  const std::string clients = http_url(address, port);
+  const std::string peers = http_url("127.0.0.1", port + 1);
+  return {"etcd",
+          fmt::format("--data-dir={}", directory),
+          "--listen-client-urls=" + clients,
+          "--advertise-client-urls=" + clients,
+          "--listen-peer-urls=" + peers,
+          "--initial-advertise-peer-urls=" + peers,
+          "--initial-cluster=default=" + peers};
+}
+
 // A pod that serves a model has little to spare, and several flows run at once.
 uint64_t spare_bytes(const FlowEnd& end, bool on_gpu) {
   constexpr uint64_t kUnknown = 1 * kGiB;
@@ -23,7 +87,7 @@ uint64_t spare_bytes(const FlowEnd& end, bool on_gpu) {
   return std::min(kUnknown, end.topology->host->box.memory_bytes.value_or(16 * kUnknown) / 16 / flows);
 }
 
-Result<parsers::NixlbenchCommand> nixlbench_settings(const Flow& flow, const TestOptions& options) {
+Result<NixlbenchCommand> nixlbench_settings(const Flow& flow, const TestOptions& options) {
   const NixlbenchOptions& chosen = options.nixlbench;
   const bool has_gpus = flow.from.gpu != nullptr && flow.to.gpu != nullptr;
   const bool nvshmem = chosen.worker == NixlWorker::nvshmem;
@@ -39,17 +103,17 @@ Result<parsers::NixlbenchCommand> nixlbench_settings(const Flow& flow, const Tes
   const uint64_t depth = static_cast<uint64_t>(options.depth.value_or(32));
   const uint64_t batch = flow.metric == Metric::latency ? 1 : std::min(depth, room / block);
   const bool software = flow.from.nic->software || flow.to.nic->software;
-  return parsers::NixlbenchCommand{.worker = std::string(name_of(chosen.worker)),
-                                   .backend = chosen.backend,
-                                   .segment = on_gpu ? "VRAM" : "DRAM",
-                                   .operation = flow.verb == Verb::read ? "READ" : "WRITE",
-                                   .buffer_bytes = room,
-                                   .block_bytes = block,
-                                   .batch = batch,
-                                   .iterations = options.iterations.value_or(software ? 16 : 1008)};
+  return NixlbenchCommand{.worker = std::string(name_of(chosen.worker)),
+                          .backend = chosen.backend,
+                          .segment = on_gpu ? "VRAM" : "DRAM",
+                          .operation = flow.verb == Verb::read ? "READ" : "WRITE",
+                          .buffer_bytes = room,
+                          .block_bytes = block,
+                          .batch = batch,
+                          .iterations = options.iterations.value_or(software ? 16 : 1008)};
 }
 
-protocol::ToolCommand nixlbench_side(parsers::NixlbenchCommand command, const ToolEnd& tool,
+protocol::ToolCommand nixlbench_side(NixlbenchCommand command, const ToolEnd& tool,
                                      const TestOptions& options) {
   const FlowEnd& end = tool.end;
   const bool nvshmem = command.worker == "nvshmem";
@@ -71,7 +135,7 @@ protocol::ToolCommand nixlbench_side(parsers::NixlbenchCommand command, const To
     side.variables[end.gpu->vendor == kVendorAmd ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES"] =
         end.gpu->nvml != nullptr ? end.gpu->nvml->uuid.value_or(index) : index;
   }
-  side.argv = parsers::nixlbench_arguments(command, tool.tool.help);
+  side.argv = nixlbench_arguments(command, tool.tool.help);
   side.argv.front() = tool.tool.path;
   return side;
 }
@@ -94,7 +158,7 @@ class Etcd {
     const std::string address = control_address(host_.end);
     port_ = runner.lease_port(host_.end, first_port);
     protocol::StartServer request{.tcp_port = *port_, .scratch = true, .seconds = 20};
-    request.command.argv = parsers::etcd_arguments(address, *port_, "data");
+    request.command.argv = etcd_arguments(address, *port_, "data");
     request.command.argv.front() = etcd.tool.path;
     const protocol::ServerState state =
         TRY(host_.end.agent->call(host_.worker("etcd"), request, 2 * request.seconds));
@@ -104,7 +168,7 @@ class Etcd {
       return fail("etcd did not start: {}",
                   lines.empty() ? "it said nothing" : parsers::excerpt(lines.back()));
     }
-    return parsers::http_url(address, *port_);
+    return http_url(address, *port_);
   }
 
  private:
@@ -125,7 +189,7 @@ Reading nixlbench_reading(const Exchanged& exchanged, Metric metric) {
 }
 
 Reading probe_nixlbench(ToolRunner& runner, const Flow& flow, const TestOptions& options) {
-  Result<parsers::NixlbenchCommand> command = nixlbench_settings(flow, options);
+  Result<NixlbenchCommand> command = nixlbench_settings(flow, options);
   if (!command) return failed_reading(command.error(), Side::from, FlowError::unavailable);
   // Whoever comes first is the initiator, and a read moves data towards the initiator.
   const bool reads = flow.verb == Verb::read;

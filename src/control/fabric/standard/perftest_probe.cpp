@@ -1,3 +1,5 @@
+#include "control/fabric/standard/perftest_probe.h"
+
 #include <cmath>
 
 #include "base/text.h"
@@ -19,19 +21,19 @@ bool has_peer_memory(const Host& host) {
 Strings gpu_flags_of(const ToolEnd& tool) {
   const analysis::Gpu* gpu = tool.end.gpu;
   if (gpu == nullptr) return {};
-  return parsers::perftest_gpu_flags(tool.tool.help, gpu->vendor == kVendorAmd, gpu->index, gpu->address,
-                                     !has_peer_memory(*tool.end.topology->host));
+  return perftest_gpu_flags(tool.tool.help, gpu->vendor == kVendorAmd, gpu->index, gpu->address,
+                            !has_peer_memory(*tool.end.topology->host));
 }
 
 // What both sides must agree on.
-parsers::PerftestCommand shared_settings(const Flow& flow, const TestOptions& options) {
+PerftestCommand shared_settings(const Flow& flow, const TestOptions& options) {
   const bool software = flow.from.nic->software || flow.to.nic->software;
   // A software device would take minutes over one huge message.
-  parsers::PerftestCommand command{.verb = std::string(name_of(flow.verb)),
-                                   .latency = flow.metric == Metric::latency,
-                                   .bytes = software && flow.bytes > kMiB ? 64 * kKiB : flow.bytes,
-                                   .bidirectional = options.bidirectional,
-                                   .rdma_cm = options.rdma_cm};
+  PerftestCommand command{.verb = std::string(name_of(flow.verb)),
+                          .latency = flow.metric == Metric::latency,
+                          .bytes = software && flow.bytes > kMiB ? 64 * kKiB : flow.bytes,
+                          .bidirectional = options.bidirectional,
+                          .rdma_cm = options.rdma_cm};
   if (command.latency) {
     // On a software device both ends spin on the CPUs that also move the packets.
     command.iterations = options.iterations.value_or(software ? 100 : 1000);
@@ -51,13 +53,13 @@ parsers::PerftestCommand shared_settings(const Flow& flow, const TestOptions& op
   return command;
 }
 
-double perftest_deadline(const parsers::PerftestCommand& command, const Flow& flow) {
+double perftest_deadline(const PerftestCommand& command, const Flow& flow) {
   constexpr double kSetUpSeconds = 30;
   const double each_round_trip = flow.from.nic->software || flow.to.nic->software ? 0.2 : 0.001;
   return kSetUpSeconds + (command.seconds ? *command.seconds : command.iterations * each_round_trip);
 }
 
-protocol::ToolCommand perftest_side(parsers::PerftestCommand command, const ToolEnd& tool, bool on_gpu) {
+protocol::ToolCommand perftest_side(PerftestCommand command, const ToolEnd& tool, bool on_gpu) {
   command.device = tool.end.nic->device->name;
   command.device_port = tool.end.nic->port->number;
   if (tool.end.gid != nullptr && tool.end.nic->transport != analysis::Transport::infiniband) {
@@ -66,7 +68,7 @@ protocol::ToolCommand perftest_side(parsers::PerftestCommand command, const Tool
   if (tool.end.tos.value_or(0) != 0) command.traffic_class = tool.end.tos;
   command.service_level = tool.end.sl;
   if (on_gpu) command.gpu_flags = gpu_flags_of(tool);
-  Strings argv = parsers::perftest_arguments(command, tool.tool.help);
+  Strings argv = perftest_arguments(command, tool.tool.help);
   argv.front() = tool.tool.path;
   protocol::ToolCommand side{argv};
   // mlx5 delivers a small message inside its completion, and the CPU's copy of that to a GPU crashes.
@@ -93,7 +95,7 @@ Reading cannot_run(Side side, std::string why) {
 }
 
 Reading probe_perftest(ToolRunner& runner, const Flow& flow, const TestOptions& options) {
-  parsers::PerftestCommand command = shared_settings(flow, options);
+  PerftestCommand command = shared_settings(flow, options);
   const std::string program = parsers::perftest_program(command.verb, command.latency);
   // The client posts the work, and a read moves data towards the one who posts it.
   const bool reads = flow.verb == Verb::read;
@@ -128,7 +130,7 @@ Reading probe_perftest(ToolRunner& runner, const Flow& flow, const TestOptions& 
                                  .seconds = 30};
   };
   exchange.client = [&](int /*port*/) {
-    parsers::PerftestCommand own = command;
+    PerftestCommand own = command;
     own.server_address = address;
     if (over_rail) own.source_address = client->end.address;
     return perftest_side(own, *client, on_gpu);
@@ -149,6 +151,52 @@ Reading probe_perftest(ToolRunner& runner, const Flow& flow, const TestOptions& 
 }
 
 }  // namespace
+
+Strings perftest_arguments(const PerftestCommand& command, std::string_view help) {
+  Strings words{parsers::perftest_program(command.verb, command.latency), "-F", "-d", command.device};
+  const auto add = [&](const char* flag, auto value) { append(words, {flag, std::to_string(value)}); };
+  if (command.device_port != 1) add("-i", command.device_port);
+  if (command.rdma_cm) {
+    words.emplace_back("-R");
+  } else if (command.gid_index) {
+    add("-x", *command.gid_index);
+  }
+  if (command.traffic_class) {
+    words.push_back(fmt::format("--{}={}", command.rdma_cm ? "tos" : "tclass", *command.traffic_class));
+  }
+  if (command.service_level != 0) add("-S", command.service_level);
+  add("-p", command.tcp_port);
+  add("-s", command.bytes);
+  if (command.seconds) {
+    add("-D", *command.seconds);
+  } else {
+    add("-n", command.iterations);
+  }
+  if (!command.latency) {
+    words.emplace_back("--report_gbits");
+    if (command.queue_pairs > 1) add("-q", command.queue_pairs);
+    if (command.depth) add("-t", *command.depth);
+    if (command.ack_timeout) add("-u", *command.ack_timeout);
+    if (command.bidirectional) words.emplace_back("-b");
+  }
+  if (command.ipv6 && contains(help, "--ipv6-addr")) words.emplace_back("--ipv6-addr");
+  if (!command.source_address.empty() && contains(help, "--bind_source_ip")) {
+    append(words, {"--bind_source_ip", command.source_address});
+  }
+  append(words, command.gpu_flags);
+  if (!command.server_address.empty()) words.push_back(command.server_address);
+  return words;
+}
+
+Strings perftest_gpu_flags(std::string_view help, bool amd, int index, std::string_view pci, bool dmabuf) {
+  const std::string use = amd ? "--use_rocm" : "--use_cuda";
+  if (!contains(help, use)) return {};
+  // CUDA_VISIBLE_DEVICES renumbers the GPUs, so the address is safer than the index.
+  const bool by_address = !pci.empty() && contains(help, use + "_bus_id");
+  Strings flags{by_address ? fmt::format("{}_bus_id={}", use, pci) : fmt::format("{}={}", use, index)};
+  if (dmabuf && contains(help, use + "_dmabuf")) flags.push_back(use + "_dmabuf");
+  return flags;
+}
 
 PairwiseTest perftest_test() {
   const auto runner = std::make_shared<ToolRunner>("perftest");

@@ -1,6 +1,5 @@
 #include "control/fabric/standard/tool_runner.h"
 
-#include "analysis/explain/causes.h"
 #include "base/file.h"
 #include "base/interrupt.h"
 #include "base/ip.h"
@@ -8,7 +7,7 @@
 #include "base/quote.h"
 #include "base/text.h"
 #include "parsers/lines.h"
-#include "parsers/symptoms.h"
+#include "parsers/log_errors.h"
 
 namespace railcheck::fabric {
 namespace {
@@ -20,14 +19,14 @@ constexpr int kMostPortTries = 8;
 
 // What one program's output says of its failure.
 struct Complaint {
-  std::optional<parsers::LogSymptom> symptom;
+  const parsers::LogError* error = nullptr;
   std::string text;
 
   int weight() const {
-    if (!symptom) return text.empty() ? 0 : 2;
+    if (error == nullptr) return text.empty() ? 0 : 2;
     // These only show that the other end went wrong.
-    const bool echo = symptom == parsers::LogSymptom::options_differ ||
-                      analysis::diagnosis_of(*symptom).weight == analysis::Weight::aftermath;
+    const bool echo =
+        error->id == parsers::kOptionsDifferError || error->weight == parsers::Weight::aftermath;
     return echo ? 1 : 3;
   }
 };
@@ -36,40 +35,20 @@ Complaint complaint_of(const protocol::ShellOutput& output) {
   Complaint best;
   const std::string text = output.errors + "\n" + output.output;
   for (const std::string_view line : split_lines(text)) {
-    const Complaint found{parsers::symptom_of_error(line), parsers::excerpt(replace_all(line, "\"", ""))};
-    if (found.symptom && found.weight() > best.weight()) best = found;
+    const Complaint found{parsers::match_error_line(line), parsers::excerpt(replace_all(line, "\"", ""))};
+    if (found.error != nullptr && found.weight() > best.weight()) best = found;
   }
-  if (best.symptom || output.exit_code.value_or(0) == 0) return best;
+  if (best.error != nullptr || output.exit_code.value_or(0) == 0) return best;
   const std::vector<std::string_view> errors = split_lines(trim(output.errors));
   const std::string last = errors.empty() ? "" : ": " + parsers::excerpt(errors.back());
   return {.text = fmt::format("exit code {}{}", *output.exit_code, last)};
 }
 
-FlowError flow_error_of(parsers::LogSymptom symptom, const FlowEnd& end, bool over_rail) {
-  using enum parsers::LogSymptom;
-  switch (symptom) {
-    case retry_exceeded:
-    case queue_pair:
-    case rdma_cm:
-    case ucx_unreachable:
-    case flushed:
-    case timeout:
-      return FlowError::dead;
-    case tcp_connect:
-      return over_rail ? FlowError::dead : FlowError::unavailable;
-    case pinned_memory:
-    case gpu_registration:
-      return end.gpu != nullptr ? FlowError::gpu_memory : FlowError::unavailable;
-    case wrong_data:
-      return FlowError::corrupt;
-    case no_gpu_support:
-    case gpu_memory:
-    case port_taken:
-    case rendezvous:
-      return FlowError::unavailable;
-    default:
-      return FlowError::setup;
-  }
+FlowError flow_error_of(const parsers::LogError& error, const FlowEnd& end, bool over_rail) {
+  // Neither of these says anything about the rail.
+  if (error.id == parsers::kTcpConnectError && !over_rail) return FlowError::unavailable;
+  if (error.flow_error == FlowError::gpu_memory && end.gpu == nullptr) return FlowError::unavailable;
+  return error.flow_error;
 }
 
 Result<protocol::ShellOutput> run_client(const ToolEnd& client, const Exchange& exchange,
@@ -237,10 +216,9 @@ Reading failure_of(const Exchanged& exchanged, const ToolEnd& server, const Tool
   if (exchanged.client && !exchanged.client->exit_code && complaint.weight() < 2) {
     reading.error = FlowError::dead;
     reading.message = fmt::format("{} hung, and was stopped", program);
-  } else if (complaint.symptom) {
-    reading.error = flow_error_of(*complaint.symptom, blamed.end, over_rail);
-    reading.message = fmt::format("{}: {} ({})", program, analysis::diagnosis_of(*complaint.symptom).meaning,
-                                  complaint.text);
+  } else if (complaint.error != nullptr) {
+    reading.error = flow_error_of(*complaint.error, blamed.end, over_rail);
+    reading.message = fmt::format("{}: {} ({})", program, complaint.error->meaning, complaint.text);
   } else if (!complaint.text.empty()) {
     reading.error = FlowError::setup;
     reading.message = fmt::format("{} failed with {}", program, complaint.text);

@@ -5,7 +5,6 @@
 #include "target/engines/fault.h"
 #include "target/engines/gpu_copy_engine.h"
 #include "target/engines/nccl_engine.h"
-#include "target/engines/nccl_log.h"
 
 namespace railcheck::engines {
 namespace {
@@ -110,27 +109,6 @@ TEST(Nccl, WritesNoDumpThatTheWorkloadAskedFor) {
 TEST(Hip, ComesOnlyFromTheLibraryThatIsNamed) {
   EXPECT_TRUE(Gpu::open(stand_in_gpu(0, true), "libcuda.so.1"));
   EXPECT_TRUE(contains(Gpu::open(stand_in_gpu(0, true), "libc.so.6").error().message, "has no hipInit"));
-}
-
-TEST(NcclLog, TellsTheRoutesAndWhetherTheyAreDirect) {
-  const NcclTransport transport = logged_transport(
-      "a:1:2 [0] NCCL INFO Using network AWS Libfabric\n"
-      "a:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM\n"
-      "a:1:2 [0] NCCL INFO Channel 01 : 0[0] -> 2[2] via direct shared memory\n"
-      "a:1:2 [0] NCCL INFO Channel 02/0 : 8[0] -> 0[0] [receive] via NET/AWS Libfabric/0/GDRDMA\n"
-      "a:1:2 [0] NCCL INFO Channel 02/0 : 0[0] -> 8[0] [send] via NET/AWS Libfabric/0\n"
-      "a:1:2 [0] NCCL INFO Loaded via dlopen\n");
-  EXPECT_EQ(transport.network, "AWS Libfabric");
-  EXPECT_EQ(transport.routes, (Strings{"P2P", "SHM", "NET"}));
-  EXPECT_EQ(transport.network_connections, 2);
-  EXPECT_EQ(transport.gpudirect_connections, 1);
-}
-
-TEST(NcclLog, GivesTheFirstWarning) {
-  EXPECT_EQ(first_warning(
-                "a NCCL INFO fine\n\na:1 init.cc:9 NCCL WARN Duplicate GPU detected\nb NCCL WARN later\n"),
-            "Duplicate GPU detected");
-  EXPECT_EQ(first_warning("a NCCL INFO fine\n"), "");
 }
 
 }  // namespace

@@ -1,0 +1,71 @@
+#pragma once
+
+// The errors that NCCL, RCCL, UCX, NIXL, NVSHMEM and the standard tools print: how each is worded, what it
+// means, and what causes it.
+
+#include <string_view>
+#include <vector>
+
+#include "base/codec.h"
+#include "model/finding_id.h"
+#include "model/traffic.h"
+
+namespace railcheck::parsers {
+
+// harmless   worth knowing, but never the reason that a job stopped
+// lead       a job can survive it; if the job then fails and says no more, this is why
+// fatal      the job stops here
+// aftermath  what other ranks, and the layers above, print after a failure
+enum class Weight { harmless, lead, fatal, aftermath };
+
+struct LinePattern {
+  std::string_view text;
+  std::string_view also;  // must be on the line too
+};
+
+struct PossibleCause {
+  std::string_view text;
+  // The checks that would show it, by id. If they pass, the cause is ruled out unless `may_hide` is set.
+  std::vector<std::string_view> checks;
+  bool may_hide = false;
+};
+
+struct LogError {
+  std::string_view id;
+  Weight weight = Weight::fatal;
+  std::vector<LinePattern> on_any_line;    // words that no other program prints
+  std::vector<LinePattern> on_error_line;  // common words, which count only in these programs' errors
+  std::vector<int> completion_statuses;    // values of ibv_wc_status
+  std::string_view meaning;
+  std::vector<PossibleCause> causes;        // the likeliest first
+  std::string_view test;                    // the one step that tells the causes apart
+  FlowError flow_error = FlowError::setup;  // what `test` concludes when a tool that it runs prints this
+
+  // The row stands for every error or warning that no other row matches.
+  bool is_unknown() const { return causes.empty(); }
+  FindingId finding_id() const { return {id, meaning, test}; }
+};
+
+// The ids of the rows that other code treats specially.
+inline constexpr std::string_view kOpenDeviceError = "log.open-device";
+inline constexpr std::string_view kTcpConnectError = "log.tcp-connect";
+inline constexpr std::string_view kOptionsDifferError = "log.options-differ";
+inline constexpr std::string_view kWrongDataError = "log.wrong-data";
+inline constexpr std::string_view kPeerGoneError = "log.peer-gone";
+inline constexpr std::string_view kUnknownError = "log.error";
+inline constexpr std::string_view kUnknownWarning = "log.warning";
+
+const std::vector<LogError>& all_log_errors();
+
+// These three return null if there is no such row.
+const LogError* find_log_error(std::string_view id);
+const LogError* match_any_line(std::string_view line);
+// For a line that is known to be an error or warning of one of these programs.
+const LogError* match_error_line(std::string_view line);
+
+}  // namespace railcheck::parsers
+
+template <>
+struct railcheck::Codec<const railcheck::parsers::LogError*> {
+  static void write(JsonWriter& out, const parsers::LogError* error);
+};

@@ -1,0 +1,26 @@
+#include "parsers/reader.h"
+
+#include "parsers/capture.h"
+
+namespace railcheck::parsers {
+
+Readers make_readers(Scope scope) {
+  Readers readers;
+  const auto add = [&](std::unique_ptr<Reader> reader, Scope its_scope) {
+    if (its_scope == scope) readers.push_back(std::move(reader));
+  };
+  add(std::make_unique<InventoryReader>(), Scope::whole_text);
+  add(std::make_unique<PodEventsReader>(), Scope::whole_text);
+  add(std::make_unique<PerftestReader>(), Scope::each_host);
+  add(std::make_unique<Iperf3Reader>(), Scope::each_host);
+  add(std::make_unique<NcclTestsReader>(), Scope::each_host);
+  add(std::make_unique<NixlbenchReader>(), Scope::each_host);
+  return readers;
+}
+
+bool feed_all(const Readers& readers, std::string_view line, std::string_view sender) {
+  return std::any_of(readers.begin(), readers.end(),
+                     [&](const auto& reader) { return reader->feed(line, sender); });
+}
+
+}  // namespace railcheck::parsers
