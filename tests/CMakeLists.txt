@@ -58,5 +58,5 @@ target_link_libraries(rdma_memory PRIVATE railcheck_engines)
 
 # One of its tests walks the counter catalogue through `check`, `counters` and `diff`.
 target_link_libraries(checks_test PRIVATE railcheck_counters railcheck_diff)
-# One of its tests keeps the manual's table of checks true.
-target_compile_definitions(checks_test PRIVATE RAILCHECK_DOCS="${PROJECT_SOURCE_DIR}/docs")
+# Its tests compare the registry of ids with the sources and with docs/checks.md.
+target_compile_definitions(commands_test PRIVATE RAILCHECK_ROOT="${PROJECT_SOURCE_DIR}")

@@ -6,13 +6,15 @@
 #include "base/result.h"
 #include "model/document.h"
 #include "model/finding.h"
+#include "model/finding_id.h"
 #include "model/measurement.h"
 #include "model/target.h"
 
 namespace railcheck {
 
-// The id of the finding for a target that was not reached, or showed nothing.
-inline constexpr std::string_view kReachCheck = "target.reach";
+// For a target that was not reached, or showed nothing. The renderers treat it specially.
+inline constexpr FindingId kTargetReach{"target.reach", "Every target answers",
+                                        "A target that was not reached has not been judged."};
 
 // A GPU or rail NIC, with enough of the PCIe tree to draw it.
 struct DeviceOutline {

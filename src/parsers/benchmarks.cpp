@@ -74,7 +74,7 @@ void BenchmarkReader::finish(Capture& capture) {
     for (const auto& reader : host.readers) reader->finish(capture, host.label);
   }
   add_silent_hosts(capture);
-  for_each_field(capture, [](std::string_view /*name*/, auto& runs) { drop_lone_label(runs); });
+  for_each_field(capture, [](const Marks& /*field*/, auto& runs) { drop_lone_label(runs); });
   if (overflowed_ || labelled_rows_ > kMostLabelledRows)
     capture.left_out.emplace_back("there are more hosts or rows than can be read at once");
 }

@@ -215,7 +215,7 @@ class CaptureReader {
 bool Capture::recognised() const {
   // Each reader's results are a list of records.
   bool found = !log.empty();
-  for_each_field(*this, [&]<typename Member>(std::string_view /*name*/, const Member& member) {
+  for_each_field(*this, [&]<typename Member>(const Marks& /*field*/, const Member& member) {
     if constexpr (requires { requires Record<typename Member::value_type>; })
       found = found || !member.empty();
   });

@@ -30,7 +30,7 @@ std::string with_subject(const Finding& finding, std::string_view replacement) {
 std::string likeness(const Finding& finding, const Report& report) {
   const std::string text = with_subject(finding, "\n");
   const bool unseen =
-      finding.status == Status::unknown && report.command == "check" && finding.check != kReachCheck;
+      finding.status == Status::unknown && report.command == "check" && finding.check != kTargetReach.id;
   return unseen ? text.substr(0, text.find(": ")) : text;
 }
 
@@ -211,7 +211,7 @@ std::string tally(const std::vector<FindingGroup>& causes) {
 Strings other_unverified(const Report& report) {
   std::set<std::string> shown;
   for (const Finding& finding : report.findings) {
-    if (finding.check == kReachCheck) shown.insert(finding.target + ": " + finding.summary);
+    if (finding.check == kTargetReach.id) shown.insert(finding.target + ": " + finding.summary);
   }
   Strings reasons = report.unverified;
   std::erase_if(reasons, [&](const std::string& reason) { return shown.contains(reason); });

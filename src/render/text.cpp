@@ -80,7 +80,7 @@ class TextWriter {
  private:
   // `check` has dozens of passes and notes. Elsewhere they are the answer to what was asked.
   bool shown_in_full(const Finding& finding) const {
-    if (options_.verbose || report_.command != "check" || finding.check == kReachCheck) return true;
+    if (options_.verbose || report_.command != "check" || finding.check == kTargetReach.id) return true;
     if (options_.commands && !finding.reproduce.empty()) return true;
     return finding.status == Status::fail || finding.status == Status::warn;
   }

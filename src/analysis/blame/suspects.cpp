@@ -123,19 +123,19 @@ class CauseReport {
                                               }) != nullptr;
   }
 
-  std::string check_id() const {
-    if (!wording_.why_rails_cross.empty() && cause_.symptom == Symptom::dead) return "test.cross-rail";
+  FindingId check_id() const {
+    if (!wording_.why_rails_cross.empty() && cause_.symptom == Symptom::dead) return kTestCrossRail;
     switch (cause_.symptom) {
       case Symptom::corrupt:
-        return "test.integrity";
+        return kTestIntegrity;
       case Symptom::dead:
-        return "test.reachability";
+        return kTestReachability;
       case Symptom::black_hole:
-        return "test.mtu";
+        return kTestMtu;
       case Symptom::slow:
-        return loses_packets() ? "test.loss" : "test.bandwidth";
+        return loses_packets() ? kTestLoss : kTestBandwidth;
       default:
-        return "test.latency";
+        return kTestLatency;
     }
   }
 
@@ -322,7 +322,7 @@ void report_intermittent(const RetestPlanner& planner, const Wording& wording, R
   }
   if (failed.empty()) return;
   report.findings.push_back(
-      {.check = "test.intermittent",
+      {.check = kTestIntermittent,
        .status = Status::warn,
        .subject = wording.test,
        .summary = fmt::format("{} failed once in the {} test, and then passed",

@@ -151,10 +151,12 @@ Findings check_pkeys(const CheckContext& context) {
 
 std::vector<Check> address_checks() {
   return {
-      {"port.gid", "Every RoCE rail has a routable RoCE v2 GID of this target",
-       "A GID needs an address on an interface of this network namespace. Its index can be any.", check_gids},
-      {"port.pkey", "Every InfiniBand rail is a full member of a partition, at index 0",
-       "Libraries use index 0 by default, and hang if that key cannot reach the peer.", check_pkeys},
+      {{"port.gid", "Every RoCE rail has a routable RoCE v2 GID of this target",
+        "A GID needs an address on an interface of this network namespace. Its index can be any."},
+       check_gids},
+      {{"port.pkey", "Every InfiniBand rail is a full member of a partition, at index 0",
+        "Libraries use index 0 by default, and hang if that key cannot reach the peer."},
+       check_pkeys},
   };
 }
 

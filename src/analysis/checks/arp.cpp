@@ -73,10 +73,9 @@ Findings check_arp(const CheckContext& context) {
 
 std::vector<Check> arp_checks() {
   return {
-      {"route.arp", "Rails that share a subnet answer ARP only for themselves",
-       "By default any interface answers for all, and peers send to the wrong NIC. Rails in subnets of their "
-       "own "
-       "need no setting.",
+      {{"route.arp", "Rails that share a subnet answer ARP only for themselves",
+        "By default any interface answers for all, and peers send to the wrong NIC. Rails in subnets of "
+        "their own need no setting."},
        check_arp},
   };
 }

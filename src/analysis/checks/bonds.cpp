@@ -96,8 +96,9 @@ Findings check_bonds(const CheckContext& context) {
 
 std::vector<Check> bond_checks() {
   return {
-      {"bond.members", "Every bonded rail has all its members, in one aggregator",
-       "The RDMA port stays active when a member drops, at a fraction of the bandwidth.", check_bonds},
+      {{"bond.members", "Every bonded rail has all its members, in one aggregator",
+        "The RDMA port stays active when a member drops, at a fraction of the bandwidth."},
+       check_bonds},
   };
 }
 

@@ -38,7 +38,7 @@ std::vector<Check> join_areas() {
 
 void keep(Findings& all, Findings found, const Check& check, const std::string& target) {
   for (Finding& finding : found) {
-    finding.check = check.id;
+    finding.check = check.finding.id;
     if (finding.target.empty()) finding.target = target;
     all.push_back(std::move(finding));
   }
@@ -98,7 +98,7 @@ const std::vector<Check>& all_checks() {
 }
 
 const Check* find_check(std::string_view id) {
-  return find_where(all_checks(), [&](const Check& check) { return check.id == id; });
+  return find_where(all_checks(), [&](const Check& check) { return check.finding.id == id; });
 }
 
 Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& policy) {

@@ -5,6 +5,7 @@
 
 #include "analysis/topology/topology.h"
 #include "model/finding.h"
+#include "model/finding_id.h"
 
 namespace railcheck::analysis {
 struct Prediction;
@@ -26,9 +27,7 @@ struct CheckContext {
 using Findings = std::vector<Finding>;
 
 struct Check {
-  std::string_view id;  // "pcie.link-width": a contract with outside scripts
-  std::string_view title;
-  std::string_view why;
+  FindingId finding;
   Findings (*on_target)(const CheckContext&) = nullptr;
   Findings (*on_fleet)(const std::vector<CheckContext>&) = nullptr;  // instead, for one that compares targets
   // "port.state, bond.members": checks that find the cause of this one's faults. A fault is dropped where one

@@ -341,27 +341,27 @@ Findings check_congestion(const CheckContext& context) {
 
 std::vector<Check> counter_checks() {
   return {
-      {.id = "counters.lifetime-errors",
-       .title = "No rail has counted many link errors or drops",
-       .why = "They point to a cable or transceiver. Warns after 100 errors that average one an hour, or 100 "
-              "drops that average one a day. Also warns when a link has gone down 10 times, and five times "
-              "as often as the host's other rails.",
+      {.finding = {"counters.lifetime-errors", "No rail has counted many link errors or drops",
+                   "They point to a cable or transceiver. Warns after 100 errors that average one an hour, "
+                   "or 100 drops that average one a day. Also warns when a link has gone down 10 times, and "
+                   "five times as often as the host's other rails."},
        .on_target = check_link_errors,
        .yields_to = "counters.saturated"},
-      {.id = "counters.lifetime-retries",
-       .title = "No rail stands out by connections that ran out of retries",
-       .why = "Each one failed a job. A dead peer does the same on all rails, so it takes 10 and five times "
-              "the others'.",
+      {.finding = {"counters.lifetime-retries", "No rail stands out by connections that ran out of retries",
+                   "Each one failed a job. A dead peer does the same on all rails, so it takes 10 and five "
+                   "times the others'."},
        .on_target = check_exhausted_retries,
        .yields_to = "qos.pfc"},
-      {"counters.lifetime-pcie", "No rail stands out by recoveries of its PCIe link",
-       "They point to the slot or the riser. Warns after 100 that average one an hour, if that is five times "
-       "as many as the host's other rails have.",
+      {{"counters.lifetime-pcie", "No rail stands out by recoveries of its PCIe link",
+        "They point to the slot or the riser. Warns after 100 that average one an hour, if that is five "
+        "times as many as the host's other rails have."},
        check_pcie_recoveries},
-      {"counters.saturated", "No InfiniBand error counter is stuck at its maximum",
-       "A saturated counter hides every new error.", check_saturation},
-      {"counters.lifetime-congestion", "Congestion marks and notices (information)",
-       "They show congestion control at work, and are no fault.", check_congestion},
+      {{"counters.saturated", "No InfiniBand error counter is stuck at its maximum",
+        "A saturated counter hides every new error."},
+       check_saturation},
+      {{"counters.lifetime-congestion", "Congestion marks and notices (information)",
+        "They show congestion control at work, and are no fault."},
+       check_congestion},
   };
 }
 

@@ -176,16 +176,13 @@ Findings check_cross_rail(const CheckContext& context) {
 
 std::vector<Check> egress_checks() {
   return {
-      {"route.egress", "Each rail's traffic leaves through its own interface",
-       "Rails in one subnet share one route unless each has a table and a rule. The kernel is asked, so any "
-       "scheme "
-       "that works passes.",
+      {{"route.egress", "Each rail's traffic leaves through its own interface",
+        "Rails in one subnet share one route unless each has a table and a rule. The kernel is asked, so any "
+        "scheme that works passes."},
        check_egress},
-      {.id = "route.cross-rail",
-       .title = "Rails have routes to each other, if the workload crosses them",
-       .why = "NIXL, DeepEP's low-latency kernels and NCCL without PXN send from one rail to another. "
-              "Otherwise a rail-only network is "
-              "healthy.",
+      {.finding = {"route.cross-rail", "Rails have routes to each other, if the workload crosses them",
+                   "NIXL, DeepEP's low-latency kernels and NCCL without PXN send from one rail to another. "
+                   "Otherwise a rail-only network is healthy."},
        .on_target = check_cross_rail,
        .yields_to = "route.egress"},
   };

@@ -323,26 +323,28 @@ Findings check_imex(const CheckContext& context) {
 
 std::vector<Check> gpu_fabric_checks() {
   return {
-      {"gpu.fabric", "Every GPU on NVSwitch has joined the fabric",
-       "Until Fabric Manager, and on Blackwell NVLSM, has registered a GPU, CUDA does not start.",
+      {{"gpu.fabric", "Every GPU on NVSwitch has joined the fabric",
+        "Until Fabric Manager, and on Blackwell NVLSM, has registered a GPU, CUDA does not start."},
        check_fabric_state},
-      {"gpu.imex", "A workload that spans an NVLink domain has an IMEX channel",
-       "Multi-node NVLink shares memory through it. An idle node has none, and is healthy.", check_imex},
-      {.id = "nvlink.state",
-       .title = "Every GPU has as many active NVLinks as its siblings, its model or the policy",
-       .why =
-           "A missing link slows every collective. PCIe cards leave some or all of theirs unused by design.",
+      {{"gpu.imex", "A workload that spans an NVLink domain has an IMEX channel",
+        "Multi-node NVLink shares memory through it. An idle node has none, and is healthy."},
+       check_imex},
+      {.finding = {"nvlink.state",
+                   "Every GPU has as many active NVLinks as its siblings, its model or the policy",
+                   "A missing link slows every collective. PCIe cards leave some or all of theirs unused by "
+                   "design."},
        .on_target = check_nvlink_state,
        .yields_to = "gpu.fabric"},
-      {"nvlink.speed", "All NVLinks have the same speed",
-       "A link that has trained down still reads as active.", check_nvlink_speed},
-      {"nvlink.errors", "No NVLink stands out by its error counters",
-       "A flapping link warns for days before it stops its whole domain. It takes 10 recoveries or 1,000 "
-       "other "
-       "errors, and ten times the usual count.",
+      {{"nvlink.speed", "All NVLinks have the same speed",
+        "A link that has trained down still reads as active."},
+       check_nvlink_speed},
+      {{"nvlink.errors", "No NVLink stands out by its error counters",
+        "A flapping link warns for days before it stops its whole domain. It takes 10 recoveries or 1,000 "
+        "other errors, and ten times the usual count."},
        check_nvlink_errors},
-      {"xgmi.links", "Like AMD GPUs have the same number of xGMI links",
-       "A GPU that has dropped out of its hive talks over PCIe.", check_xgmi_links},
+      {{"xgmi.links", "Like AMD GPUs have the same number of xGMI links",
+        "A GPU that has dropped out of its hive talks over PCIe."},
+       check_xgmi_links},
   };
 }
 

@@ -278,17 +278,19 @@ Findings check_bar1(const CheckContext& context) {
 
 std::vector<Check> gpu_rail_checks() {
   return {
-      {.id = "gpu.nic-distance",
-       .title = "Every GPU has a near rail that this target can open",
-       .why = "Beyond PXB, or P2C on Grace, NCCL turns GPUDirect off and the bandwidth halves.",
+      {.finding = {"gpu.nic-distance", "Every GPU has a near rail that this target can open",
+                   "Beyond PXB, or P2C on Grace, NCCL turns GPUDirect off and the bandwidth halves."},
        .on_target = check_nic_distance,
        .yields_to = "rdma.rail-count, fleet.rail-count"},
-      {"gpu.guest-topology", "A guest with a flat PCI tree has a topology file",
-       "Without one NCCL takes every NIC for a distant one.", check_guest_topology},
-      {"gpu.gpudirect", "GPUDirect RDMA is available, by peer memory or DMA-BUF",
-       "Without it every transfer is copied through host memory. Either way is enough.", check_gpudirect},
-      {"gpu.bar1", "The BAR1 window covers the GPU's memory",
-       "Only as much GPU memory as fits in BAR1 can be registered for RDMA.", check_bar1},
+      {{"gpu.guest-topology", "A guest with a flat PCI tree has a topology file",
+        "Without one NCCL takes every NIC for a distant one."},
+       check_guest_topology},
+      {{"gpu.gpudirect", "GPUDirect RDMA is available, by peer memory or DMA-BUF",
+        "Without it every transfer is copied through host memory. Either way is enough."},
+       check_gpudirect},
+      {{"gpu.bar1", "The BAR1 window covers the GPU's memory",
+        "Only as much GPU memory as fits in BAR1 can be registered for RDMA."},
+       check_bar1},
   };
 }
 

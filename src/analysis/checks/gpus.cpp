@@ -222,12 +222,13 @@ Findings check_gpu_placement(const CheckContext& context) {
 
 std::vector<Check> gpu_checks() {
   return {
-      {"gpu.count", "Every GPU answers, and there are as many as the policy expects",
-       "A GPU that has fallen off the bus stops every program that lists it.", check_gpu_count},
-      {.id = "gpu.placement",
-       .title = "The GPUs are not split across NVLink groups, xGMI hives, sockets or PCIe roots",
-       .why = "GPUs that talk over PCIe slow tensor parallelism. It warns only where the machine has a "
-              "better set.",
+      {{"gpu.count", "Every GPU answers, and there are as many as the policy expects",
+        "A GPU that has fallen off the bus stops every program that lists it."},
+       check_gpu_count},
+      {.finding = {"gpu.placement",
+                   "The GPUs are not split across NVLink groups, xGMI hives, sockets or PCIe roots",
+                   "GPUs that talk over PCIe slow tensor parallelism. It warns only where the machine has a "
+                   "better set."},
        .on_target = check_gpu_placement,
        .yields_to = "gpu.count, gpu.fabric, nvlink.state, xgmi.links"},
   };

@@ -414,30 +414,28 @@ Findings check_ecn(const CheckContext& context) {
 
 std::vector<Check> qos_checks() {
   return {
-      {"qos.pfc", "PFC is on for the same priority on every rail, or the fabric is lossy throughout",
-       "One lossy rail in a lossless fabric drops packets under load, and fails where a library crosses "
-       "nodes on it. Lossy RoCE by design is allowed.",
+      {{"qos.pfc", "PFC is on for the same priority on every rail, or the fabric is lossy throughout",
+        "One lossy rail in a lossless fabric drops packets under load, and fails where a library crosses "
+        "nodes on it. Lossy RoCE by design is allowed."},
        check_pfc},
-      {.id = "qos.lossless-class",
-       .title = "A workload that asks for the lossless class has PFC",
-       .why =
-           "DSCP 24 and 26 customarily mean lossless. A fleet that lost PFC everywhere agrees with itself.",
+      {.finding =
+           {"qos.lossless-class", "A workload that asks for the lossless class has PFC",
+            "DSCP 24 and 26 customarily mean lossless. A fleet that lost PFC everywhere agrees with itself."},
        .on_target = check_lossless_class,
        .yields_to = "qos.pfc, fleet.qos"},
-      {"qos.trust", "A rail with PFC trusts DSCP, or has a VLAN tag",
-       "Under PCP trust the traffic class does not choose the priority.", check_trust},
-      {.id = "qos.dscp-map",
-       .title = "The expected DSCP, or any DSCP, leads to a lossless priority",
-       .why = "PFC protects only the traffic that the map sends to its priority.",
+      {{"qos.trust", "A rail with PFC trusts DSCP, or has a VLAN tag",
+        "Under PCP trust the traffic class does not choose the priority."},
+       check_trust},
+      {.finding = {"qos.dscp-map", "The expected DSCP, or any DSCP, leads to a lossless priority",
+                   "PFC protects only the traffic that the map sends to its priority."},
        .on_target = check_dscp_map},
-      {.id = "qos.host-override",
-       .title = "A traffic class that the host forces leads to the lossless priority",
-       .why = "OFED's tc/1/traffic_class overrides every library. It takes the ToS byte: 106 for DSCP 26.",
+      {.finding =
+           {"qos.host-override", "A traffic class that the host forces leads to the lossless priority",
+            "OFED's tc/1/traffic_class overrides every library. It takes the ToS byte: 106 for DSCP 26."},
        .on_target = check_override},
-      {.id = "qos.ecn",
-       .title = "ECN is on for RoCE's priority, at the notification and the reaction point",
-       .why = "Without both, senders never slow down, and PFC or drops have to do it. Where RoCE's priority "
-              "cannot be seen, each rail is compared with the others.",
+      {.finding = {"qos.ecn", "ECN is on for RoCE's priority, at the notification and the reaction point",
+                   "Without both, senders never slow down, and PFC or drops have to do it. Where RoCE's "
+                   "priority cannot be seen, each rail is compared with the others."},
        .on_target = check_ecn},
   };
 }

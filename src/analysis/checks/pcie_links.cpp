@@ -321,19 +321,18 @@ Findings check_pcie_bandwidth(const CheckContext& context) {
 
 std::vector<Check> pcie_link_checks() {
   return {
-      {"pcie.link-width", "Every PCIe link of a rail or GPU is as wide as both its ends allow",
-       "A badly seated card trains narrow and says nothing. It fails when the link then carries less than "
-       "the rail.",
+      {{"pcie.link-width", "Every PCIe link of a rail or GPU is as wide as both its ends allow",
+        "A badly seated card trains narrow and says nothing. It fails when the link then carries less than "
+        "the rail."},
        check_link_width},
-      {.id = "pcie.link-speed",
-       .title = "Every PCIe link of a rail or busy GPU is as fast as both its ends allow",
-       .why = "Each generation lost halves the bandwidth. An idle GPU slows its link to save power, and is "
-              "not judged.",
+      {.finding = {"pcie.link-speed",
+                   "Every PCIe link of a rail or busy GPU is as fast as both its ends allow",
+                   "Each generation lost halves the bandwidth. An idle GPU slows its link to save power, and "
+                   "is not judged."},
        .on_target = check_link_speed},
-      {.id = "pcie.bandwidth",
-       .title = "PCIe can carry each rail's rate",
-       .why = "400 Gb/s needs Gen5 x16. A card in a lesser slot trains perfectly and is still too slow. It "
-              "fails when most other rails get their full rate.",
+      {.finding = {"pcie.bandwidth", "PCIe can carry each rail's rate",
+                   "400 Gb/s needs Gen5 x16. A card in a lesser slot trains perfectly and is still too slow. "
+                   "It fails when most other rails get their full rate."},
        .on_target = check_pcie_bandwidth,
        .yields_to = "pcie.link-width, pcie.link-speed"},
   };

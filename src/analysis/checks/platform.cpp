@@ -215,17 +215,19 @@ Findings check_governor(const CheckContext& context) {
 
 std::vector<Check> platform_checks() {
   return {
-      {"pcie.acs", "ACS does not redirect traffic between a GPU and its rail",
-       "On bare metal it makes GPUDirect slow or breaks it. Only root can read it. Guests and Grace need it, "
-       "and "
-       "are not judged.",
+      {{"pcie.acs", "ACS does not redirect traffic between a GPU and its rail",
+        "On bare metal it makes GPUDirect slow or breaks it. Only root can read it. Guests and Grace need "
+        "it, and are not judged."},
        check_acs},
-      {"pcie.iommu", "The IOMMU does not translate the GPUs' DMA on x86 bare metal",
-       "Translation can hang peer-to-peer transfers. AMD GPUs need iommu=pt.", check_iommu},
-      {"host.numa-balancing", "Automatic NUMA balancing is off beside AMD GPUs",
-       "It migrates pages that the GPUs have mapped.", check_numa_balancing},
-      {"host.governor", "The CPU governor (information)",
-       "A governor other than performance adds latency to small messages.", check_governor},
+      {{"pcie.iommu", "The IOMMU does not translate the GPUs' DMA on x86 bare metal",
+        "Translation can hang peer-to-peer transfers. AMD GPUs need iommu=pt."},
+       check_iommu},
+      {{"host.numa-balancing", "Automatic NUMA balancing is off beside AMD GPUs",
+        "It migrates pages that the GPUs have mapped."},
+       check_numa_balancing},
+      {{"host.governor", "The CPU governor (information)",
+        "A governor other than performance adds latency to small messages."},
+       check_governor},
   };
 }
 

@@ -240,21 +240,17 @@ Findings check_port_mtu(const CheckContext& context) {
 
 std::vector<Check> port_checks() {
   return {
-      {.id = "port.state",
-       .title = "Every rail is active",
-       .why = "A rail that is down, or that no subnet manager has activated, carries nothing. Spare and "
-              "front-end "
-              "ports are not judged.",
+      {.finding = {"port.state", "Every rail is active",
+                   "A rail that is down, or that no subnet manager has activated, carries nothing. Spare and "
+                   "front-end ports are not judged."},
        .on_target = check_port_state,
        .yields_to = "port.guid"},
-      {.id = "port.rate",
-       .title = "Every rail has the rate of its siblings, or of the policy",
-       .why = "A link that trained low stays active, and sets the pace of every collective.",
+      {.finding = {"port.rate", "Every rail has the rate of its siblings, or of the policy",
+                   "A link that trained low stays active, and sets the pace of every collective."},
        .on_target = check_port_rate,
        .yields_to = "bond.members"},
-      {.id = "port.mtu",
-       .title = "Every rail has the MTU of its siblings, or of the policy",
-       .why = "The RDMA MTU follows from the Ethernet MTU, and ends that disagree can fail to connect.",
+      {.finding = {"port.mtu", "Every rail has the MTU of its siblings, or of the policy",
+                   "The RDMA MTU follows from the Ethernet MTU, and ends that disagree can fail to connect."},
        .on_target = check_port_mtu,
        .yields_to = "port.gid"},
   };

@@ -186,20 +186,20 @@ Findings check_reference_sysctls(const CheckContext& context) {
 
 std::vector<Check> profile_checks() {
   return {
-      {"profile.traffic-class", "The lossless priority has a traffic class of its own (roce-reference)",
-       "In a shared queue a pause also stops lossy traffic.", check_reference_class},
-      {"profile.rings", "The rings hold 8192 entries, or as many as they can (roce-reference)",
-       "They serve the kernel's interface, not RDMA; some sites require it all the same.",
+      {{"profile.traffic-class", "The lossless priority has a traffic class of its own (roce-reference)",
+        "In a shared queue a pause also stops lossy traffic."},
+       check_reference_class},
+      {{"profile.rings", "The rings hold 8192 entries, or as many as they can (roce-reference)",
+        "They serve the kernel's interface, not RDMA; some sites require it all the same."},
        check_reference_rings},
-      {.id = "profile.source-rules",
-       .title = "Every rail has a source rule and a routing table (roce-reference)",
-       .why =
-           "They keep each rail's traffic on that rail, whatever the main table says. Any numbers will do.",
+      {.finding =
+           {"profile.source-rules", "Every rail has a source rule and a routing table (roce-reference)",
+            "They keep each rail's traffic on that rail, whatever the main table says. Any numbers will do."},
        .on_target = check_reference_rules,
        .yields_to = "route.egress"},
-      {.id = "profile.sysctls",
-       .title = "arp_ignore and arp_announce are on, and rp_filter is not strict (roce-reference)",
-       .why = "They keep ARP sound should two rails ever share a segment.",
+      {.finding = {"profile.sysctls",
+                   "arp_ignore and arp_announce are on, and rp_filter is not strict (roce-reference)",
+                   "They keep ARP sound should two rails ever share a segment."},
        .on_target = check_reference_sysctls,
        .yields_to = "route.arp"},
   };

@@ -28,7 +28,7 @@ constexpr uint64_t kSignificantBytes = 16 * kMiB;  // enough traffic to say whic
 using Signals = std::initializer_list<Signal>;
 
 struct Rule {
-  std::string_view check;
+  FindingId check;
   Status status;
   std::string_view what;  // follows the NIC's name
   std::string_view fix;
@@ -53,7 +53,7 @@ std::string reproduce_line(const NicActivity& nic, const Movement& movement) {
 
 // The counters of `signals` that moved are its evidence, the first signal's foremost.
 Finding finding_from(const Rule& rule, const NicActivity& nic, Signals signals) {
-  Finding finding{.check = std::string(rule.check),
+  Finding finding{.check = rule.check,
                   .status = rule.status,
                   .subject = nic.nic->name,
                   .summary = fmt::format("{} {}", nic.nic->name, rule.what),
@@ -91,21 +91,21 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
       "`railcheck test` to find the path";
   const uint64_t exhausted = nic.total(Signal::retries_exhausted);
   if (nic.total(Signal::link_down) > 0) {
-    return finding_from({"counters.link", Status::fail, "lost its link", kCable, Owner::node}, nic,
+    return finding_from({kCountersLink, Status::fail, "lost its link", kCable, Owner::node}, nic,
                         {Signal::link_down, Signal::link_error, Signal::link_retrained,
                          Signal::retries_exhausted, Signal::gap_reported, Signal::resent});
   }
   if (total_of(nic, {Signal::link_error, Signal::link_retrained}) > 0) {
-    return finding_from({"counters.link", exhausted > 0 ? Status::fail : Status::warn,
-                         "has errors on its link", kCable, Owner::node},
+    return finding_from({kCountersLink, exhausted > 0 ? Status::fail : Status::warn, "has errors on its link",
+                         kCable, Owner::node},
                         nic,
                         {Signal::link_error, Signal::link_retrained, Signal::retries_exhausted,
                          Signal::gap_reported, Signal::resent, Signal::gap_received});
   }
   if (exhausted > 0) {
-    Finding finding = finding_from(
-        {"counters.retries", Status::fail, "ran out of retries, and a queue pair failed", kLossy}, nic,
-        {Signal::retries_exhausted, Signal::gap_reported, Signal::resent, Signal::dropped});
+    Finding finding =
+        finding_from({kCountersRetries, Status::fail, "ran out of retries, and a queue pair failed", kLossy},
+                     nic, {Signal::retries_exhausted, Signal::gap_reported, Signal::resent, Signal::dropped});
     finding.consequence +=
         " A dead path or peer does this; so do a lossy traffic class, and NICs in one subnet that "
         "answer each other's ARP requests.";
@@ -114,7 +114,7 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
   if (nic.unanswered > kMostRetries) {
     // Hardware counts the queue pairs that give up, and these may have been many that each recovered.
     const Status status = nic.nic->software ? Status::fail : Status::warn;
-    Finding finding = finding_from({"counters.retries", status, "sends again and again, and gets no answer",
+    Finding finding = finding_from({kCountersRetries, status, "sends again and again, and gets no answer",
                                     "run `railcheck test` to find the path"},
                                    nic, {Signal::resent});
     finding.consequence += fmt::format(
@@ -124,12 +124,12 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
     return finding;
   }
   if (nic.total(Signal::unready_exhausted) > 0) {
-    return finding_from({"counters.application", Status::warn, "gave up on a receiver that stayed unready",
+    return finding_from({kCountersApplication, Status::warn, "gave up on a receiver that stayed unready",
                          "look at the receiving program; NCCL waits for ever, so it is another"},
                         nic, {Signal::unready_exhausted, Signal::work_error});
   }
   if (losses_matter(nic, nic.total(Signal::dropped))) {
-    return finding_from({"counters.drops", Status::warn, "drops packets", kLossy, Owner::node}, nic,
+    return finding_from({kCountersDrops, Status::warn, "drops packets", kLossy, Owner::node}, nic,
                         {Signal::dropped, Signal::gap_received, Signal::gap_reported, Signal::resent});
   }
   const uint64_t sent = nic.total(Signal::packets_sent);
@@ -140,12 +140,12 @@ std::optional<Finding> judge_errors(const NicActivity& nic) {
     const std::string_view what = repeats || total_of(nic, {Signal::resent, Signal::gap_reported}) > 0
                                       ? "has to send packets again"
                                       : "receives packets with gaps or out of order";
-    return finding_from({"counters.loss", Status::warn, what, kLossy}, nic,
+    return finding_from({kCountersLoss, Status::warn, what, kLossy}, nic,
                         {Signal::gap_reported, Signal::resent, Signal::gap_received, Signal::retransmitted});
   }
   if (losses_matter(nic, nic.total(Signal::work_error))) {
     return finding_from(
-        {"counters.application", Status::warn, "has work requests that failed or found no buffer",
+        {kCountersApplication, Status::warn, "has work requests that failed or found no buffer",
          "look at the programs that use it; the fabric is not the cause"},
         nic, {Signal::work_error});
   }
@@ -157,7 +157,7 @@ std::optional<Finding> judge_pcie_link(const NicActivity& nic) {
   constexpr double kFewRecoveries = 10;
   if (static_cast<double>(nic.total(Signal::pcie_error)) <= std::max(kFewRecoveries, nic.seconds))
     return std::nullopt;
-  return finding_from({"counters.link", Status::warn, "has errors on its PCIe link",
+  return finding_from({kCountersLink, Status::warn, "has errors on its PCIe link",
                        "reseat the card or move it to another slot", Owner::node},
                       nic, {Signal::pcie_error});
 }
@@ -197,12 +197,12 @@ std::optional<Finding> judge_pauses(const NicActivity& nic, const std::vector<Ni
   if (nic.total(Signal::pause_storm) > 0 || pausing >= kHeavyPause) {
     return with_share(
         finding_from(
-            {"counters.pause", Status::warn, "cannot drain what it receives, and pauses the switch",
+            {kCountersPause, Status::warn, "cannot drain what it receives, and pauses the switch",
              "check its PCIe link, and that the buffers are on its NUMA node or its own GPU", Owner::node},
             nic, {Signal::pause_storm, Signal::pausing_usec, Signal::pausing}),
         pausing);
   }
-  const Rule skewed{"counters.pause", Status::warn, "is paused far more than the other rails", kSkewed,
+  const Rule skewed{kCountersPause, Status::warn, "is paused far more than the other rails", kSkewed,
                     Owner::switch_};
   if (paused >= kNotablePause && stands_out(nic, all, Signal::paused_usec)) {
     return with_share(finding_from(skewed, nic, {Signal::paused_usec, Signal::paused}), paused);
@@ -210,7 +210,7 @@ std::optional<Finding> judge_pauses(const NicActivity& nic, const std::vector<Ni
   if (paused >= kHeavyPause) {
     return with_share(
         finding_from(
-            {"counters.pause", Status::warn, "is paused by the switch for much of the time",
+            {kCountersPause, Status::warn, "is paused by the switch for much of the time",
              "look for an oversubscribed link, and check that ECN marks before PFC pauses", Owner::switch_},
             nic, {Signal::paused_usec, Signal::paused}),
         paused);
@@ -223,7 +223,7 @@ std::optional<Finding> judge_pauses(const NicActivity& nic, const std::vector<Ni
       rate_of(nic, Signal::credit_wait) >= kNotableWaitsPerSecond &&
       stands_out(nic, all, Signal::credit_wait)) {
     return finding_from(
-        {"counters.pause", Status::warn, "waits for credits far more than the other rails",
+        {kCountersPause, Status::warn, "waits for credits far more than the other rails",
          "look for a slow receiver or a congested link behind its switch port", Owner::switch_},
         nic, {Signal::credit_wait});
   }
@@ -233,13 +233,13 @@ std::optional<Finding> judge_pauses(const NicActivity& nic, const std::vector<Ni
 std::optional<Finding> judge_congestion(const NicActivity& nic) {
   if (nic.total(Signal::notice_ignored) > 0) {
     return finding_from(
-        {"counters.congestion", Status::warn, "ignores congestion notices",
+        {kCountersCongestion, Status::warn, "ignores congestion notices",
          "enable ECN's reaction point for the traffic's priority (ecn/roce_rp/enable with OFED)",
          Owner::node},
         nic, {Signal::notice_ignored, Signal::congestion});
   }
   if (nic.total(Signal::congestion) == 0) return std::nullopt;
-  return finding_from({"counters.congestion", Status::info, "met congestion, and congestion control acted"},
+  return finding_from({kCountersCongestion, Status::info, "met congestion, and congestion control acted"},
                       nic, {Signal::congestion});
 }
 
@@ -273,16 +273,16 @@ std::optional<Finding> judge_priority(const NicActivity& nic, const Policy& poli
   }
   const auto busiest = std::max_element(bytes.begin(), bytes.end()) - bytes.begin();
   const std::string used = fmt::format("carries its RDMA traffic on priority {}", busiest);
-  if (!astray) return finding_from({"counters.priority", Status::info, used}, nic, {signal});
+  if (!astray) return finding_from({kCountersPriority, Status::info, used}, nic, {signal});
   const std::string what =
       used + (policy.priority ? fmt::format(", not {}", *policy.priority) : ", which has no PFC");
-  return finding_from({"counters.priority", Status::warn, what,
+  return finding_from({kCountersPriority, Status::warn, what,
                        "set the traffic class that `railcheck env` prints", Owner::pod},
                       nic, {signal});
 }
 
 std::optional<Finding> judge_readability(const NicActivity& nic) {
-  Finding finding{.check = "counters.readable", .status = Status::unknown, .subject = nic.nic->name};
+  Finding finding{.check = kCountersReadable, .status = Status::unknown, .subject = nic.nic->name};
   if (!nic.readable) {
     finding.summary = fmt::format("{}'s counters cannot be read: {}", nic.nic->name, nic.why_unreadable);
     finding.fix = "run this on the node";
@@ -313,9 +313,9 @@ Finding judge_traffic(const std::vector<NicActivity>& nics) {
       busy.push_back(nic.nic->name);
     }
   }
-  if (!busy.empty()) return {.check = "counters.traffic", .summary = "RDMA traffic passed " + list_of(busy)};
+  if (!busy.empty()) return {.check = kCountersTraffic, .summary = "RDMA traffic passed " + list_of(busy)};
   return {
-      .check = "counters.traffic",
+      .check = kCountersTraffic,
       .status = Status::info,
       .summary = "no RDMA traffic passed",
       .consequence = "A workload that was running used TCP or NVLink, or NICs that this target cannot see."};
@@ -336,7 +336,7 @@ std::vector<Finding> judge_counters(const std::string& target, const std::vector
       if (finding) findings.push_back(*finding);
     }
     if (!errors && !pcie && !unseen) {
-      findings.push_back({.check = "counters.loss",
+      findings.push_back({.check = kCountersLoss,
                           .subject = nic.nic->name,
                           .summary = nic.nic->name + " had no errors, and no loss that matters"});
     }

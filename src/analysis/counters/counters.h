@@ -7,6 +7,7 @@
 
 #include "analysis/topology/topology.h"
 #include "hardware/counters.h"
+#include "model/finding_id.h"
 
 namespace railcheck::analysis {
 
@@ -40,6 +41,37 @@ NicActivity compare_counters(const Nic& nic, const Details& before, const Detail
 
 std::vector<CounterChange> counter_changes(const std::string& target, const NicActivity& activity,
                                            bool trouble_only);
+
+inline constexpr FindingId kCountersLink{
+    "counters.link", "The link stays up and clean",
+    "Drops of the link, and symbol and CRC errors, point to the cable, the optics or the switch port."};
+inline constexpr FindingId kCountersRetries{
+    "counters.retries", "No connection runs out of retries",
+    "A queue pair that has used up its retries is dead, and the job that owns it fails."};
+inline constexpr FindingId kCountersLoss{
+    "counters.loss", "No packets are lost or resent",
+    "RDMA resends everything after a lost packet, so a loss of 1% can cost most of the bandwidth."};
+inline constexpr FindingId kCountersDrops{
+    "counters.drops", "The NIC drops nothing",
+    "Packets that a NIC drops for lack of room show that pause frames do not protect their priority."};
+inline constexpr FindingId kCountersPause{
+    "counters.pause", "Pause frames do not stall a port",
+    "A paused port sends nothing. One rail that is paused more than the rest holds up every collective."};
+inline constexpr FindingId kCountersCongestion{
+    "counters.congestion", "Congestion notices are acted on",
+    "Marks and notices are congestion control at work; a sender that ignores them causes pauses or loss."};
+inline constexpr FindingId kCountersPriority{
+    "counters.priority", "Traffic uses a lossless priority",
+    "The bytes counted on each priority prove whether the traffic class leads where PFC is on."};
+inline constexpr FindingId kCountersApplication{
+    "counters.application", "Work requests succeed",
+    "A receiver without buffers, or a bad key or length, is a fault of the program and not of the fabric."};
+inline constexpr FindingId kCountersTraffic{
+    "counters.traffic", "RDMA traffic passes",
+    "Counters that stand still while a job runs show that it has fallen back to TCP."};
+inline constexpr FindingId kCountersReadable{
+    "counters.readable", "Counters can be read and compared",
+    "A counter that is hidden, was reset or has stopped at its maximum cannot show new errors."};
 
 // For the NICs of one target.
 std::vector<Finding> judge_counters(const std::string& target, const std::vector<NicActivity>& nics,

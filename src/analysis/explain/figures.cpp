@@ -62,7 +62,7 @@ void place_collective(Finding& finding, const parsers::NcclTestsRun& run, double
 }  // namespace
 
 Finding FigureJudge::about(const std::string& program, std::string summary) const {
-  return {.check = "result.bandwidth",
+  return {.check = kResultBandwidth,
           .status = Status::info,
           .target = background_.source,
           .subject = program,
@@ -173,7 +173,7 @@ Finding FigureJudge::judge_latency(const std::string& program, const parsers::Pe
   Finding finding =
       about(program, fmt::format("{} takes {} us for {}", program, format_number(*measurement.usec),
                                  format_bytes(measurement.bytes)));
-  finding.check = "result.latency";
+  finding.check = kResultLatency;
   finding.observed = format_number(*measurement.usec) + " us";
   if (measurement.p99_usec)
     finding.summary += fmt::format(" (99% within {} us)", format_number(*measurement.p99_usec));
@@ -225,7 +225,7 @@ Finding FigureJudge::judge_udp(const parsers::Iperf3Run& run) const {
   const double lost = run.lost_percent.value_or(0);
   Finding finding = about("iperf3", fmt::format("iperf3 receives {} over UDP, and loses {}%",
                                                 format_gbps(*run.gbps), format_number(lost)));
-  finding.check = "result.loss";
+  finding.check = kResultLoss;
   finding.observed = format_number(lost) + "%";
   if (*run.gbps == 0) return nothing_arrived(std::move(finding));
   if (!run.lost_percent) {

@@ -129,7 +129,7 @@ void explain_inventory(const Inventory& inventory, const Host& host, const std::
                        Report& report) {
   const std::string& target = host.target.name;
   const auto note = [&](std::string summary) {
-    report.findings.push_back({.check = "explain.inventory",
+    report.findings.push_back({.check = kExplainInventory,
                                .status = Status::info,
                                .target = target,
                                .summary = std::move(summary)});

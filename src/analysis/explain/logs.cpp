@@ -139,7 +139,7 @@ Finding unexplained(const parsers::QuotedLine& quoted, const FindingId& id, Stat
 void explain_crash(const parsers::JobLog& job, const Background& background, Report& report) {
   const bool survived = job.crash_is_exception && job.last_serving_line > job.crash->line;
   report.findings.push_back(
-      unexplained(*job.crash, "log.crash", survived ? Status::warn : Status::fail,
+      unexplained(*job.crash, kLogCrash, survived ? Status::warn : Status::fail,
                   survived ? "the server raised an exception that railcheck cannot explain, and went on"
                            : "the job failed, for a reason that railcheck cannot explain",
                   background));
@@ -174,7 +174,7 @@ void judge_quiet_log(const LibraryLog& log, const Background& background, Report
     report.unverified.emplace_back("the log has an error that is not explained");
     return;
   }
-  Finding finding{.check = "log.errors", .target = background.source};
+  Finding finding{.check = kLogErrors, .target = background.source};
   if (const std::string why = report.measurements.empty() ? why_unproven(log) : ""; !why.empty()) {
     finding.status = Status::unknown;
     finding.summary = why;
@@ -254,7 +254,7 @@ std::string describe_hcas(const LibraryLog& log) {
 }
 
 Finding judge_transport(const LibraryLog& log, const Background& background) {
-  Finding finding{.check = "log.transport",
+  Finding finding{.check = kLogTransport,
                   .target = background.source,
                   .subject = "NCCL",
                   .observed = list_of(log.networks)};
@@ -292,7 +292,7 @@ Finding judge_transport(const LibraryLog& log, const Background& background) {
 
 Finding judge_gpudirect(const LibraryLog& log, const Background& background) {
   const uint64_t shown = log.net_channels - log.garbled_channels - log.socket_channels;
-  Finding finding{.check = "log.gpudirect",
+  Finding finding{.check = kLogGpudirect,
                   .target = background.source,
                   .subject = "NCCL",
                   .summary = fmt::format("NCCL uses GPUDirect RDMA on {} of {}", log.gdr_channels,
@@ -319,7 +319,7 @@ void explain_nccl_choices(const LibraryLog& log, const Background& background, R
   if (!log.networks.empty() || log.socket_channels > 0) {
     report.findings.push_back(judge_transport(log, background));
   } else if (!log.version.empty() && report.measurements.empty()) {
-    report.findings.push_back({.check = "log.transport",
+    report.findings.push_back({.check = kLogTransport,
                                .status = Status::unknown,
                                .target = background.source,
                                .subject = "NCCL",
@@ -333,7 +333,7 @@ void explain_nccl_choices(const LibraryLog& log, const Background& background, R
     report.findings.push_back(judge_gpudirect(log, background));
   }
   if (log.fewest_hcas < log.hcas.size()) {
-    report.findings.push_back({.check = "log.nics",
+    report.findings.push_back({.check = kLogNics,
                                .status = Status::warn,
                                .target = background.source,
                                .subject = "NCCL",

@@ -46,7 +46,7 @@ void describe_shortage(Finding& finding, const parsers::Shortage& shortage,
 }  // namespace
 
 void explain_pod(const parsers::PodEvents& events, const Background& background, Report& report) {
-  Finding finding{.check = "pod.rdma-resource",
+  Finding finding{.check = kPodRdmaResource,
                   .status = Status::fail,
                   .target = events.pod.empty() ? background.source : events.pod,
                   .observed = events.device_error.empty() ? events.message : events.device_error,
@@ -55,7 +55,7 @@ void explain_pod(const parsers::PodEvents& events, const Background& background,
     return parsers::is_rdma_resource(each.resource);
   });
   if (events.started) {
-    finding.check = "pod.scheduling";
+    finding.check = kPodScheduling;
     finding.status = Status::pass;
     finding.summary = "the pod waited, and has since been placed";
   } else if (!events.device_error.empty()) {
@@ -76,7 +76,7 @@ void explain_pod(const parsers::PodEvents& events, const Background& background,
     }
     if (!others.empty()) finding.consequence += ". Also short: " + list_of(others);
   } else {
-    finding.check = "pod.scheduling";
+    finding.check = kPodScheduling;
     finding.status = Status::warn;
     finding.owner.reset();
     add_unique(report.unverified, "a pod has not started");

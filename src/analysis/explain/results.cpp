@@ -200,7 +200,7 @@ class ResultJudge {
     Finding finding = figures_.about(
         program, fmt::format("{} falls from {} to {}, and is low in {} of {} rows", program,
                              format_gbps(best), format_gbps(worst), count_below(least_share), gbps.size()));
-    finding.check = "result.steady";
+    finding.check = kResultSteady;
     const bool collapsed =
         count_below(kCollapsedShare) > 1 || gbps.back() < best * kCollapsedShare || worst == 0;
     finding.status = collapsed ? Status::fail : Status::warn;

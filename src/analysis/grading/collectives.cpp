@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/grading/reading.h"
 #include "analysis/topology/gpus.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
@@ -10,9 +11,6 @@
 
 namespace railcheck::analysis {
 namespace {
-
-constexpr const char* kCollectivesCheck = "test.collectives";
-constexpr const char* kTransportCheck = "test.nccl-transport";
 
 using RanksByTarget = std::map<const Topology*, std::vector<const Gpu*>>;
 
@@ -120,7 +118,7 @@ class GroupJudge {
     const bool unverified = leaves_unverified(fault);
     const std::string target = run_.faulty_rank ? target_of(*run_.faulty_rank) : name_;
     Finding finding{
-        .check = kCollectivesCheck, .status = unverified ? Status::unknown : Status::fail, .target = target};
+        .check = kTestCollectives, .status = unverified ? Status::unknown : Status::fail, .target = target};
     if (unverified) {
       finding.summary = "collectives could not be tested: " + fault.message;
       verdict_.unverified.push_back(
@@ -149,7 +147,7 @@ class GroupJudge {
     for (const size_t rank : wrong->wrong_ranks)
       add_unique(where, target_of(rank) + " " + run_.ranks[rank].gpu->name);
     verdict_.findings.push_back(
-        {.check = "test.integrity",
+        {.check = kTestIntegrity,
          .status = Status::fail,
          .target = name_,
          .summary =
@@ -166,7 +164,7 @@ class GroupJudge {
       if (one.expected_busbw_gbs && (slowest == nullptr || one.busbw_gbs < slowest->busbw_gbs))
         slowest = &one;
     }
-    Finding finding{.check = kCollectivesCheck, .target = name_};
+    Finding finding{.check = kTestCollectives, .target = name_};
     finding.summary = fmt::format("{} gives right results among {}", run_.library, scope());
     if (slowest == nullptr) {
       finding.status = Status::info;
@@ -221,13 +219,13 @@ class GroupJudge {
     }
     if (on_rdma && verdict_.findings.empty()) {
       verdict_.findings.push_back(
-          {.check = kTransportCheck, .target = name_, .summary = "NCCL crosses nodes by GPUDirect RDMA"});
+          {.check = kTestNcclTransport, .target = name_, .summary = "NCCL crosses nodes by GPUDirect RDMA"});
     }
     return !on_tcp.empty();
   }
 
   void add_transport_finding(Status status, const std::string& target, std::string summary) {
-    verdict_.findings.push_back({.check = kTransportCheck,
+    verdict_.findings.push_back({.check = kTestNcclTransport,
                                  .status = status,
                                  .target = target,
                                  .summary = std::move(summary),
@@ -275,7 +273,7 @@ std::optional<ExpectedRate> expected_ring_rate(const std::vector<GroupRank>& ran
 
 bool GroupVerdict::faulty() const {
   return std::any_of(findings.begin(), findings.end(), [](const Finding& finding) {
-    return finding.check != kTransportCheck &&
+    return finding.check != kTestNcclTransport.id &&
            (finding.status == Status::warn || finding.status == Status::fail);
   });
 }

@@ -8,9 +8,17 @@
 
 #include "analysis/grading/expected_rate.h"
 #include "analysis/topology/topology.h"
+#include "model/finding_id.h"
 #include "model/traffic.h"
 
 namespace railcheck::analysis {
+
+inline constexpr FindingId kTestCollectives{
+    "test.collectives", "NCCL's collectives run, and as fast as the links promise",
+    "This is the workload's own library with its own settings: what fails here fails the model."};
+inline constexpr FindingId kTestNcclTransport{
+    "test.nccl-transport", "NCCL really uses RDMA between nodes",
+    "NCCL falls back to TCP, or to copies through the host, without a word at its usual log level."};
 
 struct GroupRank {
   const Topology* topology = nullptr;

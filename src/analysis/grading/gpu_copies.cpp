@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/grading/expected_rate.h"
+#include "analysis/grading/reading.h"
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/pcie.h"
 #include "base/text.h"
@@ -14,7 +15,6 @@ namespace {
 // MI300X.
 constexpr double kHostCopyShare = 0.7;  // a healthy H200 in a guest gives from 0.73 to 0.92
 constexpr double kPeerCopyShare = 0.75;
-constexpr std::string_view kGpuCopyCheck = "test.gpu-copy";
 
 ExpectedRate estimate(double share, std::string_view link, double gbs) {
   return {share * gbs * 8, fmt::format("{:.0f}% of {}'s {}", share * 100, link, format_gbs(gbs)),
@@ -104,11 +104,10 @@ Finding copy_finding(const std::string& subject, const std::string& path,
                      const std::vector<const JudgedCopy*>& copies) {
   const JudgedCopy& worst = **std::min_element(
       copies.begin(), copies.end(), [](const auto* a, const auto* b) { return a->gbs() < b->gbs(); });
-  Finding finding{
-      .check = std::string(kGpuCopyCheck), .status = worst.status, .subject = subject, .owner = Owner::node};
+  Finding finding{.check = kTestGpuCopy, .status = worst.status, .subject = subject, .owner = Owner::node};
   if (const std::optional<FlowFault>& fault = worst.copy->fault) {
     const bool corrupt = fault->error == FlowError::corrupt;
-    if (corrupt) finding.check = "test.integrity";
+    if (corrupt) finding.check = kTestIntegrity;
     finding.summary = fmt::format("{} {} {}", subject, corrupt ? "corrupts copies" : "cannot copy", path);
     finding.observed = fault->message;
     finding.consequence = fault->message + ".";
@@ -176,7 +175,7 @@ void explain_peer_copies(const Topology& topology, std::vector<JudgedCopy> copie
 Finding healthy_copies(const std::vector<JudgedCopy>& copies) {
   const size_t held =
       copies_where(copies, [](const JudgedCopy& copy) { return copy.expected.has_value(); }).size();
-  return {.check = std::string(kGpuCopyCheck),
+  return {.check = kTestGpuCopy,
           .status = held > 0 ? Status::pass : Status::info,
           .summary = fmt::format("{} GPU copies arrived intact; {} had a link rate to be held against",
                                  copies.size(), held)};
@@ -204,7 +203,7 @@ void judge_gpu_copies(const Topology& topology, const std::vector<CopyReading>& 
   if (const JudgedCopy* unseen =
           find_where(copies, [](const JudgedCopy& copy) { return copy.status == Status::unknown; })) {
     const std::string& why = unseen->copy->fault->message;
-    findings.push_back({.check = std::string(kGpuCopyCheck),
+    findings.push_back({.check = kTestGpuCopy,
                         .status = Status::unknown,
                         .summary = "GPU copies could not be tested: " + why});
     report.unverified.push_back(fmt::format("the gpu test could not run on {}: {}", target, why));

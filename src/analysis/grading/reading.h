@@ -3,9 +3,14 @@
 #include <optional>
 #include <string>
 
+#include "model/finding_id.h"
 #include "model/traffic.h"
 
 namespace railcheck::analysis {
+
+inline constexpr FindingId kTestIntegrity{
+    "test.integrity", "What arrives is what was sent",
+    "A corrupt KV cache or gradient gives wrong answers, and no error."};
 
 using railcheck::FlowError;
 using railcheck::Metric;

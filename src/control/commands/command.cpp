@@ -1,10 +1,9 @@
 #include "control/commands/command.h"
 
-#include "analysis/checks/check.h"
-#include "analysis/explain/explain.h"
 #include "base/file.h"
 #include "base/interrupt.h"
 #include "base/quote.h"
+#include "control/commands/finding_ids.h"
 #include "model/env_file.h"
 #include "model/policy_file.h"
 
@@ -33,20 +32,11 @@ Result<> check_combination(const Command& command) {
 
 }  // namespace
 
-std::vector<analysis::FindingId> known_finding_ids() {
-  std::vector<analysis::FindingId> ids{
-      {kReachCheck, "Every target answers", "A target that was not reached has not been judged."}};
-  for (const checks::Check& check : checks::all_checks()) ids.push_back({check.id, check.title, check.why});
-  append(ids, analysis::measured_finding_ids());
-  append(ids, analysis::explain_finding_ids());
-  return ids;
-}
-
 Result<Policy> Command::load_policy() const {
   Policy policy;
   if (!policy_file.empty()) {
     Strings ids;
-    for (const analysis::FindingId& known : known_finding_ids()) ids.emplace_back(known.id);
+    for (const FindingId& known : all_finding_ids()) ids.emplace_back(known.id);
     policy = TRY(read_policy(policy_file, ids));
   }
   for (const Stack stack : stacks) add_unique(policy.stacks, stack);

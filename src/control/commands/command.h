@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "analysis/grading/finding_ids.h"
+
 #include "control/gate/gate.h"
 #include "control/inspect/conclude.h"
 #include "control/install/install.h"
@@ -15,9 +15,6 @@ using control::Format;
 using control::Inspection;
 using control::Targets;
 using control::tell;
-
-// Every id that a policy may name, and that `explain ID` describes.
-std::vector<analysis::FindingId> known_finding_ids();
 
 // The options and the steps that commands share. Each command adds its own options, which cli/ fills in, and
 // a run(). An error from run() is wrong usage or unreadable input: it is printed, and the exit code is 2.

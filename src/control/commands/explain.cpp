@@ -1,10 +1,10 @@
 #include "analysis/explain/explain.h"
 #include "analysis/checks/check.h"
-#include "analysis/explain/causes.h"
 #include "analysis/explain/inventory_hosts.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "control/commands/commands.h"
+#include "control/commands/finding_ids.h"
 #include "model/json.h"
 #include "model/record_strings.h"
 #include "render/table.h"
@@ -22,18 +22,17 @@ struct Description {
   RAILCHECK_FIELDS(schema, id, title, why, causes, next)
 };
 
-Description description_of(const analysis::FindingId& known) {
+Description description_of(const FindingId& known) {
   Description description{
       .id = std::string(known.id), .title = std::string(known.title), .why = std::string(known.why)};
-  for (const analysis::Diagnosis& diagnosis : analysis::all_diagnoses()) {
-    if (diagnosis.id != known.id) continue;
+  if (const parsers::LogError* error = parsers::find_log_error(known.id)) {
     description.why = "An error that `railcheck explain` recognises in a log or in a tool's output.";
-    for (const analysis::PossibleCause& cause : diagnosis.causes) {
+    for (const parsers::PossibleCause& cause : error->causes) {
       const Strings checks(cause.checks.begin(), cause.checks.end());
       description.causes.push_back(
           fmt::format("{}{}", cause.text, checks.empty() ? "" : " (" + join(checks, ", ") + ")"));
     }
-    description.next = diagnosis.test;
+    description.next = error->test;
   }
   return description;
 }
@@ -47,7 +46,7 @@ std::string render_description(const Description& description) {
 
 Failure neither_file_nor_id(const std::string& given) {
   Strings near;
-  for (const analysis::FindingId& known : known_finding_ids()) {
+  for (const FindingId& known : all_finding_ids()) {
     if (edit_distance(known.id, given) <= 2 || known.id.starts_with(given + ".")) near.emplace_back(known.id);
   }
   return fail("'{}' is neither a file nor the id of a check{}", given,
@@ -64,9 +63,8 @@ void judge_inventories(const parsers::Capture& capture, const analysis::Backgrou
 }
 
 Result<ExitCode> describe_id(const Explain& explain) {
-  const std::vector<analysis::FindingId> ids = known_finding_ids();
-  const auto* known =
-      find_where(ids, [&](const analysis::FindingId& each) { return each.id == explain.input; });
+  const std::vector<FindingId> ids = all_finding_ids();
+  const auto* known = find_where(ids, [&](const FindingId& each) { return each.id == explain.input; });
   if (known == nullptr) return neither_file_nor_id(explain.input);
   const Description description = description_of(*known);
   return explain.finish([&] { return render_description(description); },

@@ -64,7 +64,7 @@ class AllRails {
     if (!slow.empty()) explain(slow, report);
     if (report.findings.size() > before) return;
     report.findings.push_back(
-        {.check = "test.all-rails",
+        {.check = kTestAllRails,
          .summary = fmt::format("with all rails loaded, a node sends {}", format_gbps(median(totals)))});
   }
 
@@ -160,7 +160,7 @@ class AllRails {
     }
     const NodePair example = pairs.front();
     const Load& result = loads_.at(example);
-    Finding finding{.check = "test.all-rails",
+    Finding finding{.check = kTestAllRails,
                     .status = Status::warn,
                     .summary = std::move(summary),
                     .observed = format_gbps(result.gbps),

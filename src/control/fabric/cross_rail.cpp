@@ -45,7 +45,7 @@ void report_needed(PairwiseRun& pairwise, const LoggedTrials& trials, const std:
   if (trials.size() > 1 && count_with(trials, Symptom::dead) == trials.size()) {
     const std::string summary = "the rails do not reach each other";
     report.findings.push_back(
-        {.check = "test.cross-rail",
+        {.check = analysis::kTestCrossRail,
          .status = Status::fail,
          .subject = "fabric",
          .summary = summary,
@@ -63,12 +63,12 @@ void report_needed(PairwiseRun& pairwise, const LoggedTrials& trials, const std:
   pairwise.confirm_causes(planner, judge, Stage::cross_rail, wording, report);
   if (!planner.causes().empty()) return;
   report.findings.push_back(
-      {.check = "test.cross-rail",
+      {.check = analysis::kTestCrossRail,
        .summary = fmt::format("the rails reach each other, on {} tried", count_of(trials.size(), "path"))});
 }
 
 void report_unneeded(const Layout& layout, const LoggedTrials& trials, std::string_view who, Report& report) {
-  Finding finding{.check = "test.cross-rail", .summary = fmt::format("{} reach each other", who)};
+  Finding finding{.check = analysis::kTestCrossRail, .summary = fmt::format("{} reach each other", who)};
   const size_t passed = count_with(trials, Symptom::none);
   if (passed < trials.size()) {
     const bool none = count_with(trials, Symptom::dead) == trials.size();

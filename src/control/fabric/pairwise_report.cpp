@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "control/fabric/pairwise_run.h"
+#include "control/fabric/participants.h"
 
 namespace railcheck::fabric {
 namespace {
@@ -82,12 +83,12 @@ void report_dropouts(const PairwiseRun& pairwise, Report& report) {
                     .observed = reading.message,
                     .consequence = reading.message};
     if (reading.error == FlowError::gpu_memory) {
-      finding.check = "test.gpu-memory";
+      finding.check = kTestGpuMemory;
       finding.summary = port.device + " cannot use its GPU's memory";
       finding.fix =
           "`railcheck check` says what GPUDirect RDMA lacks here; --memory host tests the fabric without it";
     } else {
-      finding.check = "test.setup";
+      finding.check = kTestSetup;
       finding.summary = fmt::format("{} cannot be set up for the {} test ({})", port.device, pairwise.name(),
                                     layout.rails[port.rail]);
       finding.fix = "`railcheck check` judges its device files, libraries and limits";
@@ -129,7 +130,7 @@ void report_stray_failures(PairwiseRun& pairwise, Report& report) {
   }
   if (!corrupt.empty()) {
     report.findings.push_back(
-        {.check = "test.integrity",
+        {.check = analysis::kTestIntegrity,
          .status = Status::fail,
          .subject = pairwise.name(),
          .summary = fmt::format("corrupt data arrived on {} in the {} test", count_of(corrupt.size(), "path"),
@@ -139,7 +140,7 @@ void report_stray_failures(PairwiseRun& pairwise, Report& report) {
   }
   if (!dead.empty()) {
     report.findings.push_back(
-        {.check = "test.intermittent",
+        {.check = analysis::kTestIntermittent,
          .status = Status::warn,
          .subject = pairwise.name(),
          .summary = fmt::format("{} passed in the {} test, and died when tried again",
@@ -231,7 +232,7 @@ void report_coverage(const PairwiseRun& pairwise, const Coverage& coverage, Repo
   report.notes.push_back(std::move(note));
   if (layout.nodes.size() == 1 && !coverage.paths.empty()) {
     report.findings.push_back(
-        {.check = "test.coverage",
+        {.check = kTestCoverage,
          .status = Status::unknown,
          .subject = pairwise.name(),
          .summary = pairwise.name() + ": cables and switches were not tested, since every NIC is on one node",
@@ -257,14 +258,15 @@ void report_coverage(const PairwiseRun& pairwise, const Coverage& coverage, Repo
 
 void report_passes(const PairwiseRun& pairwise, const Coverage& coverage, Report& report) {
   if (coverage.faulty || coverage.paths.empty()) return;
-  const auto pass = [&](std::string check, std::string_view what) {
-    report.findings.push_back({.check = std::move(check),
+  const auto pass = [&](const FindingId& id, std::string_view what) {
+    report.findings.push_back({.check = id,
                                .subject = pairwise.name(),
                                .summary = fmt::format("{}: every path tried {}", pairwise.name(), what)});
   };
-  pass("test.reachability", "carries traffic");
-  if (coverage.judged.contains(Metric::bandwidth)) pass("test.bandwidth", "has the bandwidth expected of it");
-  if (coverage.judged.contains(Metric::latency)) pass("test.latency", "is within the latency limit");
+  pass(analysis::kTestReachability, "carries traffic");
+  if (coverage.judged.contains(Metric::bandwidth))
+    pass(analysis::kTestBandwidth, "has the bandwidth expected of it");
+  if (coverage.judged.contains(Metric::latency)) pass(analysis::kTestLatency, "is within the latency limit");
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "analysis/blame/retest_planner.h"
 #include "analysis/blame/suspects.h"
 #include "control/fabric/runner.h"
+#include "model/finding_id.h"
 
 namespace railcheck::fabric {
 
@@ -62,6 +63,10 @@ class PairwiseRun {
   std::deque<LoggedTrial> log_;
 };
 
+inline constexpr FindingId kTestAllRails{
+    "test.all-rails", "The rails keep their speed when all are loaded",
+    "A shared PCIe link, memory bus or switch uplink shows only when the rails send together."};
+
 // The stages after the matrix. They leave out what lies behind one of its `causes`.
 Paths cross_rail_paths(const PairwiseRun& pairwise, const PortMask& usable);
 void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
@@ -70,6 +75,13 @@ void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::ve
 std::optional<Series> all_rails_series(const PairwiseRun& pairwise);
 void load_all_rails(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
                     Report& report);
+
+inline constexpr FindingId kTestGpuMemory{
+    "test.gpu-memory", "GPU memory can be registered for RDMA",
+    "Without GPUDirect RDMA, NCCL copies through the host, and NIXL and DeepEP slow down or do not start."};
+inline constexpr FindingId kTestCoverage{
+    "test.coverage", "Traffic crossed from one node to another",
+    "Traffic between the NICs of one node may never reach a cable or a switch."};
 
 // What was covered and what was not, the passes, and every measurement.
 void report_pairwise(PairwiseRun& pairwise, Report& report);

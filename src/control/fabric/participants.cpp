@@ -232,7 +232,7 @@ class ParticipantList {
     };
     if (find_where(report_.findings, is_same) != nullptr) return false;  // an earlier test said so
 
-    Finding finding{.check = "test.setup",
+    Finding finding{.check = kTestSetup,
                     .status = Status::fail,
                     .target = target,
                     .subject = nic.name,

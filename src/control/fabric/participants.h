@@ -6,8 +6,13 @@
 
 #include "analysis/blame/plan.h"
 #include "control/fabric/probe.h"
+#include "model/finding_id.h"
 
 namespace railcheck::fabric {
+
+inline constexpr FindingId kTestSetup{
+    "test.setup", "Every NIC can be used",
+    "A port that is down, has no GID or refuses a queue pair fails the workload in the same way."};
 
 using analysis::Exclusive;
 using analysis::Layout;

@@ -54,7 +54,7 @@ Report Inspection::new_report(std::string_view command) const {
     outline.node = target.node;
     outline.reached = !hosts_[i].unreachable;
     if (const std::optional<std::string> why = why_unverified(hosts_[i])) {
-      report.findings.push_back({.check = std::string(kReachCheck),
+      report.findings.push_back({.check = kTargetReach,
                                  .status = Status::unknown,
                                  .target = target.name,
                                  .summary = *why,

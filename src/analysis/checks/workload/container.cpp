@@ -247,26 +247,29 @@ Findings ibgda_doorbell(const CheckContext& context, const LibraryPlan& plan) {
 
 std::vector<Check> container_checks() {
   return {
-      {"container.device-nodes", "The workload can open the rails",
-       "A container sees every RDMA device in sysfs, but can use only those whose nodes under "
-       "/dev/infiniband it was given. Without them the libraries fall back to TCP.",
-       device_nodes, nullptr, "rdma.devices"},
-      {"container.verbs", "libibverbs has a provider for the rails",
-       "CUDA's base images have no libibverbs, and a provider must speak the ABI of the host's driver. "
-       "Otherwise programs see no device while the ports show as active.",
+      {{"container.device-nodes", "The workload can open the rails",
+        "A container sees every RDMA device in sysfs, but can use only those whose nodes under "
+        "/dev/infiniband it was given. Without them the libraries fall back to TCP."},
+       device_nodes,
+       nullptr,
+       "rdma.devices"},
+      {{"container.verbs", "libibverbs has a provider for the rails",
+        "CUDA's base images have no libibverbs, and a provider must speak the ABI of the host's driver. "
+        "Otherwise programs see no device while the ports show as active."},
        verbs_library},
-      {"container.memlock", "Enough memory may be locked",
-       "RDMA pins the memory that it registers. Container runtimes allow 8 MiB unless CAP_IPC_LOCK is "
-       "effective, which it is not for a non-root user.",
+      {{"container.memlock", "Enough memory may be locked",
+        "RDMA pins the memory that it registers. Container runtimes allow 8 MiB unless CAP_IPC_LOCK is "
+        "effective, which it is not for a non-root user."},
        locked_memory},
-      {"container.shm", "/dev/shm has room for NCCL",
-       "NCCL's ranks on one node share segments in /dev/shm, for which container runtimes allow 64 MiB.",
+      {{"container.shm", "/dev/shm has room for NCCL",
+        "NCCL's ranks on one node share segments in /dev/shm, for which container runtimes allow 64 MiB."},
        shared_memory},
-      {"container.open-files", "Enough files may be open",
-       "The usual limit of 1024 descriptors runs out at about as many concurrent requests.", open_files},
-      {"nvshmem.ibgda", "IBGDA can ring the NIC's doorbell",
-       "GPU-initiated RDMA needs either two options of the NVIDIA driver or GDRCopy. Without both, NVSHMEM "
-       "takes a slower route, or fails.",
+      {{"container.open-files", "Enough files may be open",
+        "The usual limit of 1024 descriptors runs out at about as many concurrent requests."},
+       open_files},
+      {{"nvshmem.ibgda", "IBGDA can ring the NIC's doorbell",
+        "GPU-initiated RDMA needs either two options of the NVIDIA driver or GDRCopy. Without both, NVSHMEM "
+        "takes a slower route, or fails."},
        on_library<&Prediction::nvshmem, ibgda_doorbell>},
   };
 }

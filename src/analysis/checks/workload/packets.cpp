@@ -247,29 +247,33 @@ std::vector<Check> packet_checks() {
       "PFC protects only the priorities that it is enabled for. Each library marks its packets by a variable "
       "of its own, and most default to class 0, where packets are dropped under load.";
   return {
-      {"nccl.gid", "NCCL will use a working GID", kGids, on_library<&Prediction::nccl, verified_gid>},
-      {"ucx.gid", "UCX will use a working GID", kGids, on_library<&Prediction::ucx, unverified_gid>},
-      {"nvshmem.gid", "NVSHMEM will use a working GID", kGids,
+      {{"nccl.gid", "NCCL will use a working GID", kGids}, on_library<&Prediction::nccl, verified_gid>},
+      {{"ucx.gid", "UCX will use a working GID", kGids}, on_library<&Prediction::ucx, unverified_gid>},
+      {{"nvshmem.gid", "NVSHMEM will use a working GID", kGids},
        on_library<&Prediction::nvshmem, unverified_gid>},
-      {"mooncake.gid", "Mooncake will use a working GID", kGids, mooncake_choice},
-      {"nccl.traffic-class", "NCCL's traffic is lossless", kClasses,
+      {{"mooncake.gid", "Mooncake will use a working GID", kGids}, mooncake_choice},
+      {{"nccl.traffic-class", "NCCL's traffic is lossless", kClasses},
        on_library<&Prediction::nccl, traffic_class>},
-      {"ucx.traffic-class", "UCX's traffic is lossless", kClasses,
+      {{"ucx.traffic-class", "UCX's traffic is lossless", kClasses},
        on_library<&Prediction::ucx, traffic_class>},
-      {"nvshmem.traffic-class", "NVSHMEM's traffic is lossless", kClasses,
+      {{"nvshmem.traffic-class", "NVSHMEM's traffic is lossless", kClasses},
        on_library<&Prediction::nvshmem, traffic_class>},
-      {"deepep.traffic-class", "DeepEP's own traffic is lossless",
-       "DeepEP's queue pairs are driven by the GPU and bypass the host's traffic-class override, so they "
-       "alone can end up on a priority without PFC.",
+      {{"deepep.traffic-class", "DeepEP's own traffic is lossless",
+        "DeepEP's queue pairs are driven by the GPU and bypass the host's traffic-class override, so they "
+        "alone can end up on a priority without PFC."},
        on_library<&Prediction::deepep, deepep_traffic_class>},
-      {"deepep.mtu", "DeepEP has the MTU that it assumes",
-       "NCCL's GPU-initiated networking is reported to hang without a message on ports whose RDMA MTU is "
-       "below 4096.",
-       on_library<&Prediction::deepep, gin_mtu>, nullptr, "port.mtu, fleet.mtu"},
-      {"nvshmem.pkey", "NVSHMEM will use the right partition",
-       "Before 3.7, NVSHMEM always takes the partition key at index 0, and hangs on fabrics that keep theirs "
-       "elsewhere.",
-       on_library<&Prediction::nvshmem, nvshmem_pkey>, nullptr, "port.pkey"},
+      {{"deepep.mtu", "DeepEP has the MTU that it assumes",
+        "NCCL's GPU-initiated networking is reported to hang without a message on ports whose RDMA MTU is "
+        "below 4096."},
+       on_library<&Prediction::deepep, gin_mtu>,
+       nullptr,
+       "port.mtu, fleet.mtu"},
+      {{"nvshmem.pkey", "NVSHMEM will use the right partition",
+        "Before 3.7, NVSHMEM always takes the partition key at index 0, and hangs on fabrics that keep "
+        "theirs elsewhere."},
+       on_library<&Prediction::nvshmem, nvshmem_pkey>,
+       nullptr,
+       "port.pkey"},
   };
 }
 

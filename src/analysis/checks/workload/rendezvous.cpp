@@ -126,17 +126,17 @@ std::vector<Check> rendezvous_checks() {
       "Ranks meet over TCP before they use RDMA. The library takes the first interface that its list lets "
       "through, in the kernel's order, and stops or hangs if there is none or peers cannot reach it.";
   return {
-      {"nccl.bootstrap", "Peers can reach NCCL's bootstrap address", kBootstrap,
+      {{"nccl.bootstrap", "Peers can reach NCCL's bootstrap address", kBootstrap},
        on_library<&Prediction::nccl, nccl_bootstrap>},
-      {"nvshmem.bootstrap", "Peers can reach NVSHMEM's bootstrap address", kBootstrap,
+      {{"nvshmem.bootstrap", "Peers can reach NVSHMEM's bootstrap address", kBootstrap},
        on_library<&Prediction::nvshmem, nvshmem_bootstrap>},
-      {"gloo.interface", "Peers can reach Gloo's address",
-       "vLLM and SGLang keep a Gloo group beside each NCCL one. Gloo advertises whatever the host name "
-       "resolves to, and loopback if it cannot bind that.",
+      {{"gloo.interface", "Peers can reach Gloo's address",
+        "vLLM and SGLang keep a Gloo group beside each NCCL one. Gloo advertises whatever the host name "
+        "resolves to, and loopback if it cannot bind that."},
        on_library<&Prediction::nccl, gloo_interface>},
-      {"nixl.side-channel", "Peers can reach NIXL's side channel",
-       "vLLM tells decode to fetch a KV cache from VLLM_NIXL_SIDE_CHANNEL_HOST. Its default is localhost, "
-       "and 0.0.0.0 is advertised as it stands.",
+      {{"nixl.side-channel", "Peers can reach NIXL's side channel",
+        "vLLM tells decode to fetch a KV cache from VLLM_NIXL_SIDE_CHANNEL_HOST. Its default is localhost, "
+        "and 0.0.0.0 is advertised as it stands."},
        on_library<&Prediction::ucx, side_channel>},
   };
 }

@@ -257,43 +257,44 @@ Findings agreement(const std::vector<CheckContext>& contexts) {
 
 std::vector<Check> setting_checks() {
   return {
-      {"settings.seen", "The workload's settings can be read",
-       "What the libraries will choose follows from their variables and files. Where those are hidden, "
-       "nothing is predicted, and the run is not verified.",
+      {{"settings.seen", "The workload's settings can be read",
+        "What the libraries will choose follows from their variables and files. Where those are hidden, "
+        "nothing is predicted, and the run is not verified."},
        settings_seen},
-      {"settings.libraries", "The libraries that cross nodes can be read",
-       "An old release, or a build that lacks a module, chooses otherwise than a current one.",
+      {{"settings.libraries", "The libraries that cross nodes can be read",
+        "An old release, or a build that lacks a module, chooses otherwise than a current one."},
        libraries_seen},
-      {"nccl.retry-count", "NCCL_IB_RETRY_CNT fits its field",
-       "NCCL passes the count on unchecked, and the NIC keeps three bits of it: 12 becomes 4 and 8 becomes "
-       "0, both below the default of 7.",
+      {{"nccl.retry-count", "NCCL_IB_RETRY_CNT fits its field",
+        "NCCL passes the count on unchecked, and the NIC keeps three bits of it: 12 becomes 4 and 8 becomes "
+        "0, both below the default of 7."},
        retry_count},
-      {"settings.value", "Values are read as they are written",
-       "The libraries drop or bend a value without a word: 'true' is 0, NODE is no level, and a traffic "
-       "class is a ToS byte rather than a DSCP.",
+      {{"settings.value", "Values are read as they are written",
+        "The libraries drop or bend a value without a word: 'true' is 0, NODE is no level, and a traffic "
+        "class is a ToS byte rather than a DSCP."},
        setting_values},
-      {"settings.name", "No variable is misspelt or retired",
-       "A variable that nothing reads leaves the default in force, while everyone believes otherwise.",
+      {{"settings.name", "No variable is misspelt or retired",
+        "A variable that nothing reads leaves the default in force, while everyone believes otherwise."},
        setting_names},
-      {"nccl.conf", "NCCL reads its files as they are meant",
-       "nccl.conf is no shell script. 'export', spaces around = and quotes make NCCL skip a line or misread "
-       "its value.",
+      {{"nccl.conf", "NCCL reads its files as they are meant",
+        "nccl.conf is no shell script. 'export', spaces around = and quotes make NCCL skip a line or misread "
+        "its value."},
        file_lines},
-      {"settings.harmful", "No setting is known to do harm",
-       "Settings outlive the problems that they worked around, and travel with images to clusters where they "
-       "cost speed.",
+      {{"settings.harmful", "No setting is known to do harm",
+        "Settings outlive the problems that they worked around, and travel with images to clusters where "
+        "they cost speed."},
        harmful_settings},
-      {"settings.agreement", "Ranks agree on the settings that must match",
-       "Ranks of one job that differ in library version, algorithm, channels or queue pairs hang or fail to "
-       "connect.",
-       nullptr, agreement},
-      {"deepep.bandwidth", "EP_RDMA_GBS is plausible",
-       "DeepEP sizes its kernels from this figure without checking it. It is GB/s for each GPU, so 800 for "
-       "an 800 Gb/s link is eight times too much.",
+      {{"settings.agreement", "Ranks agree on the settings that must match",
+        "Ranks of one job that differ in library version, algorithm, channels or queue pairs hang or fail to "
+        "connect."},
+       nullptr,
+       agreement},
+      {{"deepep.bandwidth", "EP_RDMA_GBS is plausible",
+        "DeepEP sizes its kernels from this figure without checking it. It is GB/s for each GPU, so 800 for "
+        "an 800 Gb/s link is eight times too much."},
        declared_bandwidth},
-      {"deepep.sm-count", "DeepEP will use enough SMs",
-       "DeepEP takes its RDMA bandwidth from ibstat's rate of mlx5_0, which may be a front-end NIC or one "
-       "member of a bond. Too low a figure gives too few SMs to fill the rails.",
+      {{"deepep.sm-count", "DeepEP will use enough SMs",
+        "DeepEP takes its RDMA bandwidth from ibstat's rate of mlx5_0, which may be a front-end NIC or one "
+        "member of a bond. Too low a figure gives too few SMs to fill the rails."},
        on_library<&Prediction::deepep, sm_count>},
   };
 }

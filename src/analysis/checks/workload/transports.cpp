@@ -318,24 +318,24 @@ std::vector<Check> transport_checks() {
       "Each library reads its device list by a grammar of its own. A list that looks right can take in a "
       "front-end NIC, mix link layers, or leave a rail idle while two GPUs share another.";
   return {
-      {"nccl.transport", "NCCL will use RDMA", kFallsBack, on_library<&Prediction::nccl, library_transport>},
-      {"ucx.transport", "UCX will use RDMA", kFallsBack, on_library<&Prediction::ucx, library_transport>},
-      {"nvshmem.transport", "NVSHMEM will use RDMA",
-       "NVSHMEM has no TCP to fall back to, and in 3.4 and before its GPU-initiated transport skips every "
-       "device whose name "
-       "lacks 'mlx5'. With no device left, DeepEP stops while it starts.",
+      {{"nccl.transport", "NCCL will use RDMA", kFallsBack},
+       on_library<&Prediction::nccl, library_transport>},
+      {{"ucx.transport", "UCX will use RDMA", kFallsBack}, on_library<&Prediction::ucx, library_transport>},
+      {{"nvshmem.transport", "NVSHMEM will use RDMA",
+        "NVSHMEM has no TCP to fall back to, and in 3.4 and before its GPU-initiated transport skips every "
+        "device whose name lacks 'mlx5'. With no device left, DeepEP stops while it starts."},
        on_library<&Prediction::nvshmem, library_transport>},
-      {"nccl.devices", "NCCL selects the rails", kLists, on_library<&Prediction::nccl, library_devices>},
-      {"ucx.devices", "UCX selects the rails", kLists, on_library<&Prediction::ucx, library_devices>},
-      {"nvshmem.devices", "NVSHMEM selects the rails", kLists,
+      {{"nccl.devices", "NCCL selects the rails", kLists}, on_library<&Prediction::nccl, library_devices>},
+      {{"ucx.devices", "UCX selects the rails", kLists}, on_library<&Prediction::ucx, library_devices>},
+      {{"nvshmem.devices", "NVSHMEM selects the rails", kLists},
        on_library<&Prediction::nvshmem, library_devices>},
-      {"settings.gpudirect", "No setting turns GPUDirect RDMA off",
-       "A variable left over from debugging, such as NCCL_NET_GDR_LEVEL=0, sends every transfer through host "
-       "memory without an error.",
+      {{"settings.gpudirect", "No setting turns GPUDirect RDMA off",
+        "A variable left over from debugging, such as NCCL_NET_GDR_LEVEL=0, sends every transfer through "
+        "host memory without an error."},
        gpudirect_settings},
-      {"ucx.gpu-memory", "UCX can use GPU memory",
-       "UCX recognises GPU memory only through its CUDA or ROCm module. A build without it, or a UCX_TLS "
-       "that leaves it out, cannot move a KV cache.",
+      {{"ucx.gpu-memory", "UCX can use GPU memory",
+        "UCX recognises GPU memory only through its CUDA or ROCm module. A build without it, or a UCX_TLS "
+        "that leaves it out, cannot move a KV cache."},
        on_library<&Prediction::ucx, ucx_gpu_memory>},
   };
 }

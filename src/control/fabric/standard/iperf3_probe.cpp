@@ -85,7 +85,7 @@ class Iperf3Probe {
                                   measurement.to.target, measurement.error.value_or(*measurement.basis)));
     }
     if (udp_.empty()) return;
-    Finding finding{.check = "test.udp",
+    Finding finding{.check = kTestUdp,
                     .subject = "iperf3",
                     .summary = fmt::format("iperf3: UDP arrives on {}", count_of(udp_.size(), "path"))};
     if (!lossy.empty()) {

@@ -14,7 +14,7 @@ inline bool is_workload_check(std::string_view id) {
   for (const auto area : {checks::transport_checks, checks::packet_checks, checks::rendezvous_checks,
                           checks::setting_checks, checks::container_checks}) {
     const std::vector<checks::Check> declared = area();
-    if (find_where(declared, [&](const checks::Check& check) { return check.id == id; }) != nullptr)
+    if (find_where(declared, [&](const checks::Check& check) { return check.finding.id == id; }) != nullptr)
       return true;
   }
   return false;

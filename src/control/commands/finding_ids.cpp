@@ -1,0 +1,34 @@
+#include "control/commands/finding_ids.h"
+
+#include "analysis/checks/check.h"
+#include "analysis/counters/counters.h"
+#include "analysis/explain/explain.h"
+#include "analysis/grading/collectives.h"
+#include "analysis/grading/gpu_copies.h"
+#include "control/fabric/pairwise_run.h"
+#include "control/fabric/participants.h"
+#include "control/fabric/standard/standard_tests.h"
+
+namespace railcheck::commands {
+
+std::vector<FindingId> all_finding_ids() {
+  std::vector<FindingId> ids{kTargetReach};
+  for (const checks::Check& check : checks::all_checks()) ids.push_back(check.finding);
+  append(ids, {fabric::kTestSetup, fabric::kTestGpuMemory, analysis::kTestReachability, fabric::kTestCoverage,
+               analysis::kTestMtu, analysis::kTestIntegrity, analysis::kTestBandwidth, analysis::kTestLoss,
+               analysis::kTestIntermittent, analysis::kTestLatency, analysis::kTestCrossRail,
+               fabric::kTestAllRails, analysis::kTestGpuCopy, analysis::kTestCollectives,
+               analysis::kTestNcclTransport, fabric::kTestUdp});
+  append(ids, {analysis::kCountersLink, analysis::kCountersRetries, analysis::kCountersLoss,
+               analysis::kCountersDrops, analysis::kCountersPause, analysis::kCountersCongestion,
+               analysis::kCountersPriority, analysis::kCountersApplication, analysis::kCountersTraffic,
+               analysis::kCountersReadable});
+  append(ids, {analysis::kExplainCutOff, analysis::kExplainInventory, analysis::kResultBandwidth,
+               analysis::kResultLatency, analysis::kResultLoss, analysis::kLogErrors, analysis::kLogCrash,
+               analysis::kResultSteady, analysis::kLogTransport, analysis::kLogGpudirect, analysis::kLogNics,
+               analysis::kPodRdmaResource, analysis::kPodScheduling});
+  for (const parsers::LogError& error : parsers::all_log_errors()) ids.push_back(error.finding_id());
+  return ids;
+}
+
+}  // namespace railcheck::commands
