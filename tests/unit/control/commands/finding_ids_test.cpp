@@ -100,7 +100,11 @@ Strings unregistered_ids(std::string_view source) {
     areas.insert(declared.id.substr(0, declared.id.find('.')));
   }
   Strings missing;
-  const std::vector<std::string_view> parts = split(source, '"');
+  std::string code;
+  for (const std::string_view line : split_lines(source)) {
+    if (!trim(line).starts_with("//")) code.append(line).push_back('\n');
+  }
+  const std::vector<std::string_view> parts = split(code, '"');
   for (size_t i = 1; i + 1 < parts.size(); ++i) {
     const std::string_view literal = parts[i];
     const std::string_view before = trim(parts[i - 1]);
@@ -110,8 +114,8 @@ Strings unregistered_ids(std::string_view source) {
         dot != std::string_view::npos && dot + 1 < literal.size() &&
         literal.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-", dot + 1) == std::string_view::npos;
     // The protocol's methods have the same form, as in "rdma.open".
-    const bool looks_like_id = has_form && areas.contains(literal.substr(0, dot)) &&
-                               !contains(last_line, "kMethod") && !contains(last_line, "//");
+    const bool looks_like_id =
+        has_form && areas.contains(literal.substr(0, dot)) && !contains(last_line, "kMethod");
     const bool is_id =
         before.ends_with(".check =") || (contains(last_line, "FindingId k") && before.ends_with('{'));
     if ((is_id || looks_like_id) && !ids.contains(literal)) missing.emplace_back(literal);
@@ -131,6 +135,8 @@ TEST(FindingIds, TheSourcesNameNoUnregisteredId) {
   size_t files = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(RAILCHECK_ROOT "/src")) {
     if (entry.path().extension() != ".cpp" && entry.path().extension() != ".h") continue;
+    // Code on a target judges nothing, and names files such as "ucx.conf".
+    if (contains(entry.path().string(), RAILCHECK_ROOT "/src/target/")) continue;
     ++files;
     EXPECT_EQ(unregistered_ids(read_file(entry.path()).value_or("")), Strings{}) << entry.path();
   }
