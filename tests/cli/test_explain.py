@@ -212,8 +212,19 @@ def test_a_pending_pod(railcheck):
     assert not explain(railcheck, event.format("rdma/ib") + placed).expect(0).problems
 
 
+def test_a_small_collective_passes_only_if_it_reaches_the_full_rate(railcheck):
+    def table(busbw):
+        ranks = "".join(f"# Rank {i} Pid 1 on a device {i} [0x18] NVIDIA H100 80GB HBM3\n" for i in range(8))
+        half = f"{2**28 * 1.75 / busbw / 1e3:.1f} {busbw / 1.75:.2f} {busbw:.2f} 0"
+        return f"{ranks}{2**28} {2**26} float sum -1 {half} {half}\n# Avg bus bandwidth : {busbw}\n"
+
+    assert explain(railcheck, table(430)).expect(0).finding("result.bandwidth")["status"] == "pass"
+    assert explain(railcheck, table(200)).expect(3).finding("result.bandwidth")["status"] == "unknown"
+
+
 def test_every_cause_names_real_checks(railcheck):
-    source = (ROOT / "src" / "analysis" / "explain" / "causes.cpp").read_text()
+    source = (ROOT / "src" / "parsers" / "log_errors.cpp").read_text()
+    source = source.replace('"nvls.cc"', "") + (ROOT / "src" / "parsers" / "log_errors.h").read_text()
     manual = (ROOT / "docs" / "explain.md").read_text()
     for name in set(re.findall(r'"([a-z]+\.[a-z0-9-]+)"', source)):
         assert railcheck.json("explain", name).expect(0).json["id"] == name

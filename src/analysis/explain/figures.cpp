@@ -275,8 +275,13 @@ Finding FigureJudge::judge_collective(const std::string& program, const parsers:
                                                format_number(busbw), format_bytes(measurement.bytes)));
   finding.observed =
       fmt::format("{} GB/s out of place, {} GB/s in place", busbw, run.largest()->in_place_busbw_gbs);
-  if (run.ranks == 1 ||
-      !is_bound_by_links(measurement.bytes, run.largest()->usec / 1e6, static_cast<size_t>(run.ranks))) {
+  const std::optional<ExpectedRate> expected = expected_busbw(run);
+  // Latency can only lower a figure, so a small collective that reaches the expected rate still proves the
+  // links.
+  const bool conclusive =
+      is_bound_by_links(measurement.bytes, run.largest()->usec / 1e6, static_cast<size_t>(run.ranks)) ||
+      (expected && grade_rate(busbw * 8, *expected, policy_) == Status::pass);
+  if (run.ranks == 1 || !conclusive) {
     finding.status = Status::unknown;
     finding.consequence =
         run.ranks == 1 ? "It ran on one GPU, so nothing was sent. Under mpirun, a build without MPI does this"
@@ -285,7 +290,6 @@ Finding FigureJudge::judge_collective(const std::string& program, const parsers:
         run.ranks == 1 ? "run it with -g, or build it with MPI=1" : "run it up to 1 GiB or more (-e 1G -f 2)";
     return finding;
   }
-  const std::optional<ExpectedRate> expected = expected_busbw(run);
   if (!expected) {
     place_collective(finding, run, busbw * 8);
     return finding;
