@@ -15,10 +15,13 @@ add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wimplicit-fallthr
                     -fdata-sections)
 # Designated initialisers leave out the fields that keep their defaults.
 add_compile_options(-Wno-missing-field-initializers)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 raises the first three inside std::string and std::optional when it optimises (GCC bugs 105329
-  # and 80635), and the last for any anonymous-namespace type in a unity build.
-  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-subobject-linkage)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 raises these inside std::string and std::optional when it optimises (GCC bugs 105329 and 80635).
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+  # GCC takes a joined source file for a header, and warns of each type in its anonymous namespace.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 if(RAILCHECK_WERROR)
   add_compile_options(-Werror)

@@ -55,11 +55,13 @@ file(READ render/html/page.js PAGE_SCRIPT)
 configure_file(render/html/assets.cpp.in html_assets.cpp @ONLY)
 target_sources(railcheck_render PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/html_assets.cpp)
 
+# The binary is sent to every target, so most of it is built for size. These layers set its speed.
+foreach(layer base parsers engines)
+  target_compile_options(railcheck_${layer} PRIVATE $<$<CONFIG:Release>:-O2>)
+endforeach()
+
 # These configure a header-only library before they include it, so they cannot share a unit.
-set_source_files_properties(base/fmt.cpp model/policy_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Reading a fleet's snapshot is mostly this file, which gains much from inlining.
-set_source_files_properties(base/json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS
-                                                     $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(base/fmt.cpp base/json.cpp model/policy_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(base/version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS
                                                         RAILCHECK_VERSION="${PROJECT_VERSION}")
 
