@@ -30,7 +30,7 @@ def test_env_quotes_an_exact_list_for_zsh(railcheck):
 
 def test_env_names_the_variable_in_which_targets_differ(railcheck):
     run = railcheck("env", "--from", EXAMPLE, "--for", "nixl")
-    assert "(VLLM_NIXL_SIDE_CHANNEL_HOST)" in run.expect(2).stderr
+    assert "(UCX_IB_TRAFFIC_CLASS and VLLM_NIXL_SIDE_CHANNEL_HOST)" in run.expect(2).stderr
 
 
 def test_env_says_on_stderr_that_there_is_no_rail(railcheck, tree):
