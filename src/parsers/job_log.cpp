@@ -62,6 +62,15 @@ bool is_line_prefix(std::string_view word) {
              : word.starts_with("pid=") || word.starts_with("time=") || word.starts_with("ts=");
 }
 
+// Whether the line is a shell's note that a signal ended a program.
+bool is_signal_report(std::string_view line, std::string_view word) {
+  return line == word || (line.ends_with(word) && line.substr(0, line.size() - word.size()).ends_with(": "));
+}
+
+bool is_terminated(std::string_view line) {
+  return is_signal_report(line, "Terminated") || contains(line, " Terminated  ");
+}
+
 bool says_crashed(std::string_view line) {
   static const Phrases kCrashes(
       {// The shell, the kernel and the C and C++ libraries.
@@ -80,11 +89,7 @@ bool says_crashed(std::string_view line) {
        "CrashLoopBackOff", "Failed with result", ": command timeout", "ssh: connect to host"});
   const std::optional<std::string_view> rest = kCrashes.after_first(line);
   if (rest) return !is_nothing(*rest) && !contains_any(line, {"handler for", "signal handler", "andlers"});
-  const auto ends_in = [&](std::string_view word) {
-    return line == word ||
-           (line.ends_with(word) && line.substr(0, line.size() - word.size()).ends_with(": "));
-  };
-  return ends_in("Killed") || ends_in("Aborted");
+  return is_signal_report(line, "Killed") || is_signal_report(line, "Aborted");
 }
 
 // Empty unless the line reports an exit code other than 0.
@@ -112,12 +117,60 @@ bool is_start_up_noise(std::string_view line) {
                              "from LD_PRELOAD cannot be", "cupti_tracer.cc"});
 }
 
+enum class Topic { serving, stopping, lost_work, stall, trouble };
+
+// What a line speaks of, whatever its level. SGLang prints no levels, and others log a failure as INFO.
+std::optional<Topic> topic_of(std::string_view line) {
+  using enum Topic;
+  static const std::vector<std::pair<Topic, std::vector<std::string_view>>> kTopics{
+      {serving,
+       {"Application startup complete", "server is fired up", "Avg prompt throughput", "Decode batch",
+        "\" 200 OK"}},
+      {stopping, {"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"}},
+      {lost_work,
+       {"ransfer failed", "ransfer failure", "ransfer timeout after", "ransfer timed out", "KVTransferError",
+        "Releasing expired KV", "atchdog timeout (", "500 Internal Server", "502 Bad Gateway",
+        "504 Gateway Time"}},
+      {stall, {"No available shared memory broadcast", "HTTP/1.1\" 5", "HTTP/1.0\" 5", "503 Service Unav"}},
+      {trouble,
+       {" failed",         " FAILED",           "Failed to ",          "timed out",          "Timed out",
+        "imeout after",    "imeout for",        "imeout wait",         "imeout while",       "imeout expired",
+        "imeout exceeded", "imeout reached",    "imeout occurred",     "an exception",       "with exception",
+        "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}}};
+  // Nearly every line has none of them, which one pass shows.
+  static const Phrases kAll = [] {
+    std::vector<std::string_view> all;
+    for (const auto& entry : kTopics) append(all, entry.second);
+    return Phrases(std::move(all));
+  }();
+  if (!kAll.any_in(line)) return std::nullopt;
+  for (const auto& [topic, phrases] : kTopics) {
+    if (any_of(phrases, [&](std::string_view phrase) { return contains(line, phrase); })) return topic;
+  }
+  return std::nullopt;
+}
+
 bool says_failed(std::string_view message) {
-  for (const std::string_view start :
-       {"Failed ", "Unable to ", "Cannot ", "Could not ", "Error ", "Timed out"}) {
+  for (const std::string_view start : {"Failed ", "Unable to ", "Cannot ", "Could not ", "Error "}) {
     if (message.starts_with(start)) return !message.ends_with(" 0");
   }
-  return message.ends_with(" failed") || message.ends_with(" failed.") || message.ends_with(" FAILED");
+  return message.ends_with(" timeout") && !contains(message, "=");
+}
+
+// The program has a way round the failure, or only counts failures, or quotes a request.
+bool is_excused(std::string_view line) {
+  const std::optional<std::string_view> count = text_after(line, " failed");
+  return (count && (is_nothing(*count) || count->starts_with('_'))) || is_start_up_noise(line) ||
+         contains_any(lower(line), {" 0 failed", "fall back", "fallback", "falling back", "ignor", "skipping",
+                                    "instead", "disabling", "address family not", "obj="}) ||
+         contains_any(line, {"UserWarning: ", "FutureWarning: ", "DeprecationWarning: "});
+}
+
+bool shows_progress(std::string_view line) {
+  static const Phrases kProgress({"ucceeded", "uccessfully", "Connected", "established", "Prefill batch",
+                                  " loss", "loss=", "'loss'", "it/s", "s/it", "raining finished",
+                                  "raining complete"});
+  return kProgress.any_in(line) && !contains(line, "nsuccessfully");
 }
 
 }  // namespace
@@ -159,16 +212,15 @@ void JobLogReader::feed_nccl_info(std::string_view message, uint64_t number) {
 }
 
 void JobLogReader::feed(std::string_view line, uint64_t number, std::string_view sender) {
-  static const Phrases kServing({"Application startup complete", "server is fired up",
-                                 "Avg prompt throughput", "Decode batch", "\" 200 OK"});
-  static const Phrases kStopping({"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"});
   if (line.starts_with('"')) return;  // a member of a JSON value
   log_.last_line = number;
   const auto quoted = [&] {
     return QuotedLine{number, excerpt(line), parse_uint(sender) ? "" : excerpt(sender)};
   };
   const auto [level, message] = level_of(line);
+  const std::optional<Topic> topic = topic_of(line);
   const bool stopping = log_.shutdown_line > 0;
+  const bool serious = level != LogLevel::info && level != LogLevel::warning;
   const std::optional<double> code = failing_exit_code(line);
   const bool was_stopped =
       code == 143.0 || code == 130.0 || code == -15.0 || code == -2.0;  // SIGTERM, SIGINT
@@ -178,30 +230,40 @@ void JobLogReader::feed(std::string_view line, uint64_t number, std::string_view
     log_.crash_is_exception = false;
   } else if (level == LogLevel::exception) {
     read_exception(message, quoted());
-  } else if (level != LogLevel::error && kServing.any_in(line)) {
-    log_.last_progress_line = log_.last_serving_line = number;
-    last_words_.reset();
-  } else if (level != LogLevel::error && kStopping.any_in(line)) {
+  } else if (level != LogLevel::error && topic == Topic::serving) {
+    read_serving(line, number);
+  } else if (level != LogLevel::error && topic == Topic::stopping) {
     log_.shutdown_line = number;
     if (!message.starts_with("KeyboardInterrupt")) return;
     traceback_.reset();
     // Ctrl-C is how a server is stopped, but also how a hung job is.
     if (log_.last_serving_line == 0 && !log_.error) log_.error = quoted();
-  } else if (level == LogLevel::info) {
-    last_words_.reset();
-  } else if (level == LogLevel::warning) {
-    return;
-  } else if (message.starts_with("Exception ignored ")) {
+  } else if (serious && message.starts_with("Exception ignored ")) {
     ignored_by_python_ = true;
-  } else if (contains(line, "Traceback (most recent call last)")) {
+  } else if (serious && contains(line, "Traceback (most recent call last)")) {
     if (!traceback_) traceback_ = quoted();
-  } else if (level == LogLevel::error || code || names_error(line)) {
-    if (!log_.error && !stopping && !is_start_up_noise(line)) log_.error = quoted();
-  } else if (!last_words_ && !stopping && says_failed(message)) {
-    last_words_ = quoted();
+  } else if (stopping) {
+    return;
+  } else if ((serious && (level == LogLevel::error || code || names_error(line) || is_terminated(line))) ||
+             (topic == Topic::lost_work &&
+              !contains_any(line, {"etrying", "AbortReq", "\"GET /", " output: "}))) {
+    if (!log_.error && !is_start_up_noise(line)) log_.error = quoted();
+  } else if (level == LogLevel::info ? topic == Topic::lost_work || topic == Topic::stall
+                                     : topic || (serious && says_failed(message))) {
+    if (!last_words_ && (topic == Topic::stall || !is_excused(line))) last_words_ = quoted();
+  } else if (last_words_ && (level == LogLevel::info ? !contains(line, "\"GET /") : shows_progress(line))) {
+    last_words_.reset();
   }
+}
+
+void JobLogReader::read_serving(std::string_view line, uint64_t number) {
+  log_.last_progress_line = log_.last_serving_line = number;
   // A job that runs again, or another pod's, is no longer shutting down.
-  if (contains(message, "Application startup complete")) log_.shutdown_line = 0;
+  if (contains(line, "Application startup complete")) log_.shutdown_line = 0;
+  if (!last_words_) return;
+  // A server whose engine hangs still answers probes, and reports that nothing moves.
+  const bool idle = contains_any(line, {"\"GET /", "generation throughput: 0.0 "});
+  if (!idle || contains_any(last_words_->text, {"\"GET /", "ealth check"})) last_words_.reset();
 }
 
 void JobLogReader::read_exception(std::string_view message, const QuotedLine& quoted) {
@@ -218,7 +280,7 @@ JobLog JobLogReader::take(bool is_log) {
     log_.crash = traceback_;
     log_.crash_is_exception = true;
   }
-  if (!log_.error && is_log) log_.error = last_words_;
+  if (!log_.error && (is_log || log_.last_serving_line > 0)) log_.error = last_words_;
   return std::move(log_);
 }
 

@@ -51,11 +51,12 @@ class JobLogReader {
   JobLog take(bool is_log);
 
  private:
+  void read_serving(std::string_view line, uint64_t number);
   void read_exception(std::string_view message, const QuotedLine& quoted);
 
   JobLog log_;
   std::optional<QuotedLine> traceback_;   // one whose exception has not come yet
-  std::optional<QuotedLine> last_words_;  // "Failed to ..." without a level, and no sign of life since
+  std::optional<QuotedLine> last_words_;  // a failure below the level ERROR, with no sign of life since
   bool ignored_by_python_ = false;
 };
 

@@ -67,6 +67,43 @@ def test_an_error_that_is_not_explained_is_no_pass(railcheck, ending):
     assert explain(railcheck, READY + ending + "\n").expect(3).finding("log.error", "warn")["observed"]
 
 
+PROBE = 'INFO:     192.0.2.9:1 - "GET /health HTTP/1.1" 200 OK\n'
+ANSWER = 'INFO:     192.0.2.9:1 - "POST /v1/completions HTTP/1.1" 200 OK\n'
+
+
+@pytest.mark.parametrize("line", [
+    "[2027-01-02 03:04:05 TP0] Scheduler watchdog timeout (self.watchdog_timeout=300)",
+    "[2027-01-02 03:04:05 TP0] Decode transfer failed for request rank=0 with exception KVTransferError()",
+    "I0102 03:04:05.678901 10 engine.cpp:4] Sync batch data transfer timeout after 31000000000ns",
+    "WARNING 01-02 03:04:05 [nixl.py:1] Releasing expired KV blocks for request c-1",
+    'INFO:     192.0.2.9:1 - "POST /v1/completions HTTP/1.1" 500 Internal Server Error',
+    "Terminated",
+], ids=lambda line: line[-24:])
+def test_lost_work_is_no_pass_whatever_its_level_and_whatever_follows(railcheck, line):
+    finding = explain(railcheck, f"{SERVING}{line}\n{ANSWER}").expect(3).finding("log.error", "warn")
+    assert line[-10:] in finding["observed"]
+    explain(railcheck, f"{SERVING}INFO:     Shutting down\n{line}\n").expect(0)
+
+
+@pytest.mark.parametrize("line", [
+    "[W102 03:04:05.6 TCPStore.cpp:1] [c10d] recvValue failed on SocketImpl(fd=3): Connection reset by peer",
+    "INFO 01-02 03:04:05 [shm.py:1] No available shared memory broadcast block found in 60 seconds.",
+    "[2027-01-02 03:04:05 TP0] Request 7 timed out in the queue",
+    "[2027-01-02 03:04:05] The scheduler hit an exception",
+    "WARNING 01-02 03:04:05 [client.py:1] Transfer failed, retrying in 2 s",
+    'INFO:     192.0.2.9:1 - "POST /generate HTTP/1.1" 503 Service Unavailable',
+], ids=lambda line: line[-24:])
+def test_a_failure_below_the_error_level_needs_work_to_follow_it(railcheck, line):
+    explain(railcheck, f"{SERVING}{line}\n{PROBE}").expect(3).finding("log.error", "warn")
+    explain(railcheck, f"{SERVING}{line}\n{ANSWER}").expect(0)
+
+
+@pytest.mark.parametrize("line", ["DeepEP timeout for combine receive, rank 3",
+                                  "DeepEP combine RDMA receiver timeout, channel: 3"])
+def test_deepeps_timeouts_fail(railcheck, line):
+    explain(railcheck, f"{SERVING}{line}\n").expect(1).finding("log.timeout", "fail")
+
+
 def test_a_server_that_survives_an_exception_is_not_called_dead(railcheck):
     log = SERVING + TRACEBACK + 'ValueError: too long\nINFO: 192.0.2.9:1 - "POST /v1 HTTP/1.1" 200 OK\n'
     explain(railcheck, log).expect(3).finding("log.crash", "warn")
@@ -84,6 +121,13 @@ def test_a_server_that_survives_an_exception_is_not_called_dead(railcheck):
     "SymbolError: 0\nerrors: 0\nERROR: 0\nOOMKilled: false\nstep 9 relative error: 0.003",
     "server  | WARNING 01-02 03:04:05 [ops.py:2] ImportError: no flash_attn",
     "worker finished with exit code 0",
+    "[2027-01-02 03:04:05] server_args=ServerArgs(watchdog_timeout=300, dist_timeout=None)\ntimeout: 300",
+    "requests failed: 0\n12 passed, 0 failed",
+    "WARNING 01-02 03:04:05 [ops.py:2] The fused kernel failed to load; falling back to Triton",
+    "Attempt 1 failed: Connection refused. Retrying\nConnected to the store",
+    "The download timed out\nstep 9 loss 1.2",
+    "[2027-01-02 03:04:05] Health check failed.\n" + PROBE,
+    PROBE.replace("200 OK", "503 Service Unavailable") + PROBE,
     "Installing a signal handler for SIGSEGV",
     "gpu-1:7:9 [0] NCCL INFO comm 0x1 rank 0 nranks 16 - Abort COMPLETE",
     "Failed to find a cache\nINFO 01-02 03:04:05 [core.py:7] compiling",
@@ -206,6 +250,8 @@ def test_each_host_is_judged_on_its_own(railcheck, form, options):
     assert not run(391, 385, 390, 388).expect(0).problems
     for rates, slow in (((391, 45, 390, 388), [1]), ((196, 196, 390, 196), [0, 1, 3])):
         assert sorted(f["target"] for f in run(*rates).expect(1).problems) == [name.format(n) for n in slow]
+    if not options:
+        assert [f["status"] for f in run(391, 45, 45, 45, 45).expect(0).problems] == ["warn"] * 4
     assert run(391, 390, None, 388).expect(3).finding("explain.cut-off")["target"] == name.format(2)
 
 

@@ -43,14 +43,18 @@ class ResultJudge {
   void compare_hosts() {
     for (auto& [group, figures] : peers_) {
       std::sort(figures.begin(), figures.end(), [](const auto& a, const auto& b) { return a.gbps > b.gbps; });
-      // The upper quartile, so that neither a slow majority nor one freak result sets the standard.
-      const double usual = figures[(figures.size() - 1) / 4].gbps;
+      const double quartile = figures[(figures.size() - 1) / 4].gbps;
       for (const PeerFigure& figure : figures) {
-        if (grade_rate(figure.gbps, {usual, "", RateSource::peers}, background_.policy) == Status::pass)
-          continue;
+        const auto is_below = [&](double gbps) {
+          return grade_rate(figure.gbps, {gbps, "", RateSource::peers}, background_.policy) != Status::pass;
+        };
+        // If fewer than a quarter of the hosts are faster, they may be the odd ones, so that only warns.
+        const bool below_many = is_below(quartile);
+        const double usual = below_many ? quartile : figures.front().gbps;
+        if (!is_below(usual)) continue;
         Finding& finding = report_.findings[figure.finding];
         // TCP's figure depends on the CPU too.
-        finding.status = finding.subject == "iperf3" ? Status::warn : Status::fail;
+        finding.status = !below_many || finding.subject == "iperf3" ? Status::warn : Status::fail;
         finding.summary =
             fmt::format("{} reaches {}, {:.0f}% of the {} of other hosts", finding.subject,
                         format_gbps(figure.gbps), figure.gbps / usual * 100, format_gbps(usual));
