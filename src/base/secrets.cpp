@@ -57,6 +57,19 @@ bool is_known_token(std::string_view word) {
   return false;
 }
 
+// The short option that takes a password in this program or subcommand; empty if there is none.
+std::string_view password_option(std::string_view before, std::string_view word) {
+  if (word == "login") {
+    return is_among(before, {"docker", "podman", "nerdctl", "buildah", "skopeo", "registry", "az", "oc"})
+               ? "-p"
+               : "";
+  }
+  if (is_among(word, {"sshpass", "mysql", "mysqldump", "mysqladmin", "mariadb", "mongo", "mongosh"}))
+    return "-p";
+  if (word == "redis-cli" || word == "valkey-cli") return "-a";
+  return word == "ipmitool" ? "-P" : "";
+}
+
 // Reads the text once from left to right, and copies all but the secrets.
 class SecretFilter {
  public:
@@ -70,8 +83,10 @@ class SecretFilter {
         read_word(start, at);
       } else if (from(at).starts_with("://")) {
         at = read_url(at + 3);
-      } else if (text_[at++] == '@') {
+      } else if (const char sign = text_[at++]; sign == '@') {
         read_login(start);
+      } else if (sign == ';' || sign == '|' || sign == '&') {
+        password_option_ = {};
       }
     }
     return std::move(kept_.append(from(copied_)));
@@ -135,8 +150,16 @@ class SecretFilter {
       hide(start, end);
     } else if (word == "-----BEGIN" && contains(from(end).substr(0, 32), "PRIVATE KEY")) {
       hide(start, text_.size());
-    } else if (before == "sshpass" && word.starts_with("-p")) {
-      hide_value(skip(start + 2, " "), 0, true);
+    } else if (const std::string_view option = password_option(before, word); !option.empty()) {
+      password_option_ = option;
+    } else if (!password_option_.empty() && word.starts_with(password_option_)) {
+      password_option_ = {};
+      // The value is attached, or the next word, or the next member of a list.
+      const size_t closed = skip(start + 2, "\\'\"");
+      hide_value(char_at(closed) == ',' ? skip(closed, ", ") : skip(start + 2, " ="), 0, true);
+    } else if (from(end).starts_with(": ") &&
+               is_among(word, {"provided", "given", "supplied", "used", "is", "was"})) {
+      if (names_secret(before)) hide_value(skip(end, ": "), 0, false);  // "Incorrect API key provided: X"
     } else if (word == "-u" || word == "--user") {
       const size_t value = skip(end, " =,'\"");
       const size_t colon = until(value, ": \t\n");
@@ -232,7 +255,8 @@ class SecretFilter {
   }
 
   std::string_view text_;
-  std::string_view previous_;  // the last word that was read
+  std::string_view previous_;         // the last word that was read
+  std::string_view password_option_;  // of the command that is being read
   std::string kept_;
   size_t copied_ = 0;
 };
@@ -245,6 +269,7 @@ bool names_secret(std::string_view name) {
     return any_of(words, [&](const std::string& word) { return is_among(word, list); });
   };
   if (any_of(words, always_means_secret)) return true;
+  if (!words.empty() && is_among(words.back(), {"sk", "psk"})) return true;  // a secret or pre-shared key
   if (has_word({"api", "auth", "access", "hf"}) && has_word({"key", "keys", "token", "tokens"})) return true;
   // A model's tokens, and InfiniBand's P_Key, Q_Key, L_Key and R_Key.
   return any_of(words, may_mean_secret) &&

@@ -58,6 +58,13 @@ bool is_distinctive(std::string_view name) {
   return name.size() >= 5 && any_of(name, is_digit) && !is_digit(name[0]);
 }
 
+// GPU-5fe1c0de-..., but not a host called GPU-1.example.com.
+bool is_gpu_id(std::string_view name) {
+  if (name.starts_with("MIG-GPU-")) name.remove_prefix(4);
+  return name.size() > 11 && (name.starts_with("GPU-") || name.starts_with("MIG-")) &&
+         parse_uint(name.substr(4, 8), 16).has_value();
+}
+
 // Where a name counts. A namespace called "cuda" must not change UCX_TLS=cuda_copy, which is no path.
 enum class NameSearch { none, whole_words, inside_words };
 
@@ -140,10 +147,10 @@ class Redactor {
           parse_uint(name) || IpAddress::parse(word) || IpAddress::parse(name))
         continue;
       const bool qualified =
-          split(name, '.').size() > 2 && has(kTopDomains, name.substr(name.rfind('.') + 1));
+          split(name, '.').size() > 2 && has(kTopDomains, lower(name.substr(name.rfind('.') + 1)));
       if (before.ends_with("/home/") || before.ends_with("/users/") || before.ends_with("/Users/")) {
         rename(name, "user");
-      } else if (name.size() > 11 && (name.starts_with("GPU-") || name.starts_with("MIG-"))) {
+      } else if (is_gpu_id(name)) {
         renumber(name);
       } else if (qualified || before.ends_with("://") || before.ends_with("...@") ||
                  (of_hosts && !before.ends_with('/') && !before.ends_with('%'))) {
@@ -204,6 +211,13 @@ class Redactor {
     return found == nullptr && is_distinctive(name) ? lookup(stand_ins_, lower(name)) : found;
   }
 
+  // Clouds and Kubernetes name a host after its address, as in ip-10-0-1-1. Empty for any other text.
+  std::string replaced_dashed_address(std::string_view name) const {
+    if (name.size() > 15 || name.find_first_not_of("0123456789-") != std::string_view::npos) return "";
+    const std::optional<IpAddress> address = IpAddress::parse(replace_all(name, "-", "."));
+    return address ? replace_all(scrambled(*address, key_).text(), ".", "-") : "";
+  }
+
   // Finds gpu-1 in nccl_gpu-1.log, but not in gpu-12. The longest name wins.
   std::string with_names_replaced(std::string_view word, NameSearch search) const {
     const auto is_edge = [&](size_t at) {
@@ -212,14 +226,17 @@ class Redactor {
     };
     std::string result;
     for (size_t start = 0, end = 0; start < word.size(); start = std::max(end, start + 1)) {
-      const std::string* stand_in = nullptr;
+      std::string stand_in;
       for (end = word.size(); end > start; --end) {
         const std::string_view name = word.substr(start, end - start);
-        if (is_edge(end) && ((is_edge(start) && search == NameSearch::inside_words) || is_distinctive(name)))
-          stand_in = stand_in_for(name);
-        if (stand_in != nullptr) break;
+        if (!is_edge(end)) continue;
+        if (is_edge(start)) stand_in = replaced_dashed_address(name);
+        if ((is_edge(start) && search == NameSearch::inside_words) || is_distinctive(name)) {
+          if (const std::string* known = stand_in_for(name)) stand_in = *known;
+        }
+        if (!stand_in.empty()) break;
       }
-      result += stand_in != nullptr ? std::string_view(*stand_in) : word.substr(start, 1);
+      result += stand_in.empty() ? word.substr(start, 1) : std::string_view(stand_in);
     }
     return result;
   }

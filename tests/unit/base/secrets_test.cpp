@@ -42,6 +42,15 @@ TEST(Secrets, AreHiddenInEveryForm) {
            "Cookie: a=b; session=hunter2",
            "with Bearer hunter2",
            "sshpass -p hunter2 ssh",
+           "docker login -u me -p hunter2 a",
+           "['helm', 'registry', 'login', '-p', 'hunter2']",
+           "/usr/bin/mysql -h a -phunter2",
+           "mysql -p'a hunter2'",
+           "redis-cli -p 6379 -a hunter2 ping",
+           "ipmitool -U a -P hunter2",
+           "Incorrect API key provided: hunter2",
+           "the password is: hunter2",
+           "S3_SK=hunter2",
            "curl -u me:hunter2 a",
            "setenv HF_TOKEN hunter2",
            "NCCL INFO NCCL_AUTH_TOKEN set by environment to hunter2",
@@ -74,6 +83,8 @@ TEST(Secrets, LookAlikesStay) {
            "secret-llm-0: not reached; sk-decode-0 in hf_hub_download at credentials.py:45",
            "tcp://10.0.0.1:29500 docker://vllm:v1@sha256:0a1b ops@gpu-1 mlx5_0:1,mlx5_1:1",
            "docker run -u 1000:1000",
+           "docker login a && docker run -p 80:80; srun -w login -p gpu; redis-cli -p 6379",
+           "the port is: down; sk_buff=a1; memory used: much",
        }) {
     EXPECT_EQ(without_secrets(text), text);
   }

@@ -144,5 +144,18 @@ TEST(Redact, LeavesNoNameAddressOrSerial) {
   for (const std::string& secret : secrets) EXPECT_FALSE(contains(text, secret)) << secret;
 }
 
+TEST(Redact, FindsDashedAddressesAndUpperCaseHosts) {
+  std::vector<Host> hosts{test::roce_host(1)};
+  hosts[0].workload.variables =
+      NameMap<std::string>{{"NCCL_DEBUG_FILE", "/logs/ip-10-9-8-7/nccl_10-9-6-5.log"},
+                           {"NCCL_TOPO_FILE", "/x/GPU-7.corp.acme.com/HEAD.ACME.COM"},
+                           {"NCCL_CONF_FILE", "/etc/2027-01-02/nccl-2-28-3.conf"}};
+  redact(hosts, 1);
+  const std::string text = to_json(hosts[0]);
+  for (const char* name : {"10-9-8", "10-9-6", "orp.", "ACME"}) EXPECT_FALSE(contains(text, name)) << name;
+  EXPECT_TRUE(hosts[0].variable("NCCL_TOPO_FILE")->starts_with("/x/host-"));
+  EXPECT_EQ(*hosts[0].variable("NCCL_CONF_FILE"), "/etc/2027-01-02/nccl-2-28-3.conf");
+}
+
 }  // namespace
 }  // namespace railcheck
