@@ -201,6 +201,34 @@ std::string layout_of(const Topology& topology) {
   return join(Strings(ports.begin(), ports.end()), " ");
 }
 
+// A machine that has lost all its rail cards still has its front-end port, which then looks like the rail.
+void keep_front_end_ports(std::vector<Topology>& fleet, const Policy& policy) {
+  const auto place_of = [](const Topology& topology, const Nic& nic) {
+    return fmt::format("{} {} {} {}", topology.host->box.product.or_empty(),
+                       topology.gpus.empty() ? "" : topology.gpus[0].model, physical_port(nic),
+                       model_name(*topology.host, *nic.device));
+  };
+  std::set<std::string> front_ends;
+  for (const Topology& topology : fleet) {
+    for (const Nic& nic : topology.nics) {
+      if (nic.role == NicRole::front_end && nic.pci != nullptr) front_ends.insert(place_of(topology, nic));
+    }
+  }
+  for (Topology& topology : fleet) {
+    const auto is_true_rail = [&](const Nic* rail) {
+      return !front_ends.contains(place_of(topology, *rail)) || rule_for(*rail, policy) != nullptr ||
+             match_device_lists(*rail, workload_lists(topology)) == DeviceListMatch::named;
+    };
+    // A pod has the ports that it asked for.
+    if (topology.gpus.empty() || is_confined(*topology.host) || any_of(topology.rails(), is_true_rail))
+      continue;
+    for (Nic& nic : topology.nics) {
+      if (nic.role == NicRole::rail)
+        assign_role(nic, NicRole::front_end, "a front-end port on like machines");
+    }
+  }
+}
+
 }  // namespace
 
 const NicRule* rule_for(const Nic& nic, const Policy& policy) {
@@ -225,6 +253,7 @@ void assign_roles(Topology& topology, const Policy& policy) {
 }
 
 void learn_roles_from_peers(std::vector<Topology>& fleet, const Policy& policy) {
+  keep_front_end_ports(fleet, policy);
   struct Tally {
     std::set<std::string> machines;
     NameMap<std::set<std::string>> with_rail_at;

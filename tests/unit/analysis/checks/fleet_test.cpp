@@ -271,6 +271,15 @@ TEST(Fleet, FindsWhatHasDroppedOffTheBus) {
   EXPECT_EQ(odd_one_of_four([](Host& host) { lose_gpus(host, 1); }), Strings{"fleet.gpu-count"});
 }
 
+TEST(Fleet, AHostWithoutItsRailCardsHasOneFinding) {
+  std::vector<Host> hosts = fleet_of(2);
+  for_all_eight([&](int i) { remove_device(hosts[1], rail_device(i)); });
+  unset_variable(hosts[1], "NCCL_IB_HCA");
+  EXPECT_EQ(checks_against_last(hosts), Strings{"rdma.devices"});
+  EXPECT_EQ(judge(hosts).status("rdma.devices"), "fail");
+  EXPECT_EQ(judge(hosts[1]).status("rdma.devices"), "pass");
+}
+
 TEST(Fleet, PodsOfDifferentSizesAreNoOutliers) {
   const std::vector<Host> pods{macvlan_pod(roce_host(1), 1), macvlan_pod(roce_host(2), 2),
                                macvlan_pod(roce_host(3), 3), macvlan_pod(roce_host(4), 4, {0, 1})};
