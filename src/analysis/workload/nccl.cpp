@@ -17,7 +17,7 @@ constexpr std::array kNumberedLevels{NcclPath::LOC, NcclPath::PIX, NcclPath::PXB
 constexpr int kDeepEpRevisionASl = 3;
 
 // NCCL takes Broadcom's nested switches for one, and RCCL those inside a GPU.
-bool surely_crosses_switches(const GpuPlan& gpu, const Host& host) {
+Fact<bool> crosses_switches(const GpuPlan& gpu, const Host& host) {
   constexpr uint32_t kVendorBroadcomSwitch = 0x1000;
   const PciDevice* nic = gpu.nics.front()->pci;
   if (gpu.path != PciPath::PXB || gpu.gpu->vendor != kVendorNvidia || gpu.gpu->pci == nullptr ||
@@ -25,10 +25,12 @@ bool surely_crosses_switches(const GpuPlan& gpu, const Host& host) {
     return false;
   }
   const std::vector<const PciDevice*> bridges = bridges_between(host, *gpu.gpu->pci, *nic);
-  const auto stays_apart = [](const PciDevice* bridge) {
-    return bridge->vendor.value_or(kVendorBroadcomSwitch) != kVendorBroadcomSwitch;
-  };
-  return !bridges.empty() && std::all_of(bridges.begin(), bridges.end(), stays_apart);
+  Fact<bool> crosses = !bridges.empty();
+  for (const PciDevice* bridge : bridges) {
+    if (bridge->vendor.is(kVendorBroadcomSwitch)) return false;
+    if (!bridge->vendor.known()) crosses = bridge->vendor.gap();
+  }
+  return crosses;
 }
 
 // The nearest that NCCL may take the GPU's NIC to be. Beside C2C, a NIC can have a direct path that sysfs
@@ -38,7 +40,7 @@ NcclPath level_of(const GpuPlan& gpu, const Settings& settings, const Host& host
   const NcclPath path =
       nccl_path(gpu.path.value_or(PciPath::PIX), c2c && settings.integer("NCCL_NET_GDR_C2C") != 0);
   if (path > NcclPath::P2C) return path;
-  return !c2c && surely_crosses_switches(gpu, host) ? NcclPath::PXB : NcclPath::PIX;
+  return !c2c && crosses_switches(gpu, host).is(true) ? NcclPath::PXB : NcclPath::PIX;
 }
 
 void limit_gpudirect_distance(LibraryPlan& plan, const Host& host) {
@@ -52,6 +54,10 @@ void limit_gpudirect_distance(LibraryPlan& plan, const Host& host) {
       continue;
     }
     const NcclPath level = level_of(gpu, plan.settings, host);
+    if (level == NcclPath::PIX && limit == NcclPath::PIX) {
+      if (const Fact<bool> crosses = crosses_switches(gpu, host); crosses.hidden())
+        gpu.switches_gap = crosses.gap();
+    }
     if (level <= limit.value_or(NcclPath::PXB)) continue;
     if (level <= NcclPath::PXB) {
       block_gpudirect(gpu, *setting);

@@ -46,6 +46,7 @@ struct GpuPlan {
   std::optional<bool> gpudirect;
   std::string gpudirect_reason;
   std::optional<Setting> gpudirect_blocker;  // the setting without which it would be on
+  std::optional<Gap> switches_gap;  // why it is not known whether the NIC is as near as a setting demands
 };
 
 // The IP address at which peers are told to find this process.

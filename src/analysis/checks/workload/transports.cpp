@@ -268,6 +268,10 @@ Findings gpudirect_settings(const CheckContext& context) {
         plan->settings.first_of({"NCCL_DMABUF_ENABLE", "NVSHMEM_IB_DISABLE_DMABUF"})) {
       found.push_back(not_seen(context, plan->name, "peer memory", modules.gap()));
     }
+    const GpuPlan* unsure =
+        find_where(plan->gpus, [](const GpuPlan& gpu) { return gpu.switches_gap.has_value(); });
+    if (blocked == nullptr && unsure != nullptr)
+      found.push_back(not_seen(context, plan->name, "the PCIe switches' vendor", *unsure->switches_gap));
     if (blocked == nullptr) continue;
     const analysis::Setting& setting = *blocked->gpudirect_blocker;
     found.push_back(

@@ -182,6 +182,19 @@ class FaultTable {
       set_variable(h, "MC_GID_INDEX", "9");
     });
     add_setting("settings.gpudirect", roce_, "NCCL_NET_GDR_LEVEL", "0");
+    add("settings.gpudirect", roce_, [this](Host& h) {
+      set_variable(h, "NCCL_NET_GDR_LEVEL", "PIX");
+      for (const char* bus : {"a", "b"}) {
+        PciDevice bridge = bridge_above(h, gpu_);
+        bridge.address = fmt::format("0000:{}{}:00.0", rail_ + 1, bus);
+        bridge.bridges = pci_of(h, gpu_).bridges;
+        h.pci->push_back(bridge);
+        pci_of(h, gpu_).bridges.push_back(bridge.address);
+      }
+      for (PciDevice& device : *h.pci) {
+        if (device.class_code.is(0x060400U)) device.vendor = kVendorMellanox;
+      }
+    });
     add("settings.gpudirect", roce_, [](Host& h) {
       lose_peer_memory(h);
       set_variable(h, "NCCL_DMABUF_ENABLE", "0");
@@ -329,7 +342,7 @@ TEST(HiddenFacts, OnWhichAFailureRestsIndirectlyAreNamed) {
       {"gpu.fabric", {".nvml.gpus.fabric"}},
       {"nvlink.state", {".nvml.gpus.name of the rail"}},
       {"ucx.transport", {".workload.libraries.ucx.features"}},
-      {"settings.gpudirect", {".drivers.modules"}},
+      {"settings.gpudirect", {".drivers.modules", ".pci.vendor", ".pci.vendor of the rail"}},
       {"nccl.bootstrap", {".network.interfaces.running"}},
       {"gloo.interface", {".network.hostname_addresses"}},
       {"nixl.side-channel", {".network.interfaces.addresses"}},
