@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/quote.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "model/variables.h"
 
 namespace railcheck {
@@ -46,11 +47,27 @@ bool is_program(std::string_view word) {
          word.starts_with('/');
 }
 
+bool describes_workload(const Strings& command) {
+  return !launched_server_name(command).empty() || !command_hints(command).empty();
+}
+
+// A scheduler reads these comments, as in "#SBATCH --export=ALL,NCCL_IB_TC=106".
+bool is_export_directive(std::string_view line) {
+  return has(std::array{"#SBATCH", "#PBS", "#BSUB"}, line.substr(0, line.find_first_of(" \t"))) &&
+         (sets_fabric_variable(line) || contains(line, "--export-file"));
+}
+
 struct ShellWord {
   std::string text;
   bool unresolved = false;  // it holds, as written, a $NAME or a command whose value is not known
 };
 using Statement = std::vector<ShellWord>;
+
+Strings texts_of(std::span<const ShellWord> words) {
+  Strings texts;
+  for (const ShellWord& word : words) texts.push_back(word.text);
+  return texts;
+}
 
 // The length of the $NAME, ${...}, $(...) or `...` that text starts with; 0 if it is not closed.
 size_t expansion_length(std::string_view text) {
@@ -69,7 +86,7 @@ class EnvFileReader {
  public:
   explicit EnvFileReader(const std::optional<Environment>& inherited) : inherited_(inherited) {}
 
-  Environment take() { return std::move(variables_); }
+  EnvFile take() { return {std::move(variables_), std::move(command_)}; }
 
   Result<> read_line(std::string_view line) {
     if (contains(line, {"\0", 1})) return fail("not text");
@@ -110,8 +127,9 @@ class EnvFileReader {
       return fail("EnvironmentFile= is not followed; put that file's lines in its place");
     if (key == "ExecStart" && sets_fabric_variable(value))
       return fail("ExecStart= sets a fabric variable; move it to Environment=");
-    if (key != "Environment" && key != "UnsetEnvironment") return {};
     const Result<Strings> words = shell_split(value);
+    if (key == "ExecStart" && words && describes_workload(*words)) command_ = *words;
+    if (key != "Environment" && key != "UnsetEnvironment") return {};
     if (!words) return fail("the value's quotes do not match");
     if (words->empty() && key == "Environment") variables_.clear();
     for (const std::string& word : *words) {
@@ -240,11 +258,14 @@ class EnvFileReader {
     if (count == words.size()) return {};
     if (exported || (count == 1 && !is_program(words[1].text)))
       return fail("more follows the value; put quotes around a value that holds a space");
-    for (const ShellWord& argument : words.subspan(count)) {
-      if (sets_fabric_variable(argument.text))
-        return fail("the command sets fabric variables; put them before it");
-    }
-    launched_ = true;
+    return launch(texts_of(words.subspan(count)));
+  }
+
+  Result<> launch(Strings command) {
+    if (std::exchange(launched_, true)) return fail("this is a second launch line; give only one");
+    if (any_of(command, sets_fabric_variable))
+      return fail("the command sets fabric variables; put them before it");
+    if (describes_workload(command)) command_ = std::move(command);
     return {};
   }
 
@@ -286,11 +307,14 @@ class EnvFileReader {
       return fail("only a shell can follow '{}'; run the script, and give the output of `env`", first);
     if (first == "env:" || (first == "-" && second == "name:"))
       return fail("a Kubernetes env list is not read; write NAME=value lines");
+    if (is_program(first) && !is_assignment(first) && describes_workload(texts_of(words)))
+      return launch(texts_of(words));
     return read_assignments(words, false);
   }
 
   const std::optional<Environment>& inherited_;
   Environment variables_;
+  Strings command_;
   std::set<std::string, std::less<>> unresolved_;
   mutable size_t expanded_ = 0;  // bytes; a few lines could otherwise double a value without end
   bool in_unit_ = false;
@@ -305,20 +329,22 @@ bool is_continued(std::string_view line) {
 
 }  // namespace
 
-Result<Environment> parse_env_file(std::string_view text, const std::optional<Environment>& inherited) {
+Result<EnvFile> parse_env_file(std::string_view text, const std::optional<Environment>& inherited) {
   if (text.ends_with('\0') && is_assignment(text)) {
     Environment variables;
     for (const std::string_view entry : split(text, '\0')) {
       if (is_assignment(entry))
         variables[std::string(assigned_name(entry))] = entry.substr(entry.find('=') + 1);
     }
-    return variables;
+    return EnvFile{std::move(variables), {}};
   }
   EnvFileReader reader(inherited);
   const std::vector<std::string_view> lines = split_lines(text);
   for (size_t i = 0; i < lines.size(); ++i) {
     const std::string where = fmt::format("line {}", i + 1);
     std::string line(trim(lines[i]));
+    if (is_export_directive(line))
+      return fail("{}: the scheduler would export these variables; write them as export lines", where);
     if (line.empty() || line.starts_with('#')) continue;
     for (bool more = is_continued(line); more; more = line.ends_with('\\')) {
       line.pop_back();
@@ -330,7 +356,7 @@ Result<Environment> parse_env_file(std::string_view text, const std::optional<En
   return reader.take();
 }
 
-Result<Environment> read_env_file(const std::string& path, const std::optional<Environment>& inherited) {
+Result<EnvFile> read_env_file(const std::string& path, const std::optional<Environment>& inherited) {
   const std::string text = TRY(read_input(path, kMaxEnvFileBytes));
   return with_context(path, parse_env_file(text, inherited));
 }

@@ -12,9 +12,14 @@
 
 namespace railcheck {
 
+struct EnvFile {
+  Environment variables;
+  Strings command;  // the launch line, if it shows which server runs or what the job uses
+};
+
 // $NAME stands for what an earlier line set, or else for what `inherited` holds. The gate gives that, as
 // its command will really get these variables.
-Result<Environment> parse_env_file(std::string_view text, const std::optional<Environment>& inherited = {});
-Result<Environment> read_env_file(const std::string& path, const std::optional<Environment>& inherited = {});
+Result<EnvFile> parse_env_file(std::string_view text, const std::optional<Environment>& inherited = {});
+Result<EnvFile> read_env_file(const std::string& path, const std::optional<Environment>& inherited = {});
 
 }  // namespace railcheck

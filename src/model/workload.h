@@ -13,7 +13,7 @@ struct WorkloadChoice {
   std::optional<int> pid;
   std::optional<NameMap<std::string>> environment;  // from --env-file; replaces the process's
   bool own = false;                                 // the gate: judge railcheck's own process, and no other
-  Strings command;                                  // the gate's command, which shows what it will use
+  Strings command;                                  // the gate's, or the env file's launch line
   bool debug_container = false;                     // the agent runs beside the workload, not inside it
   bool in_pod = false;  // reached by kubectl exec: the container's main process outranks railcheck's own
   RAILCHECK_FIELDS(pid, environment, own, command, debug_container, in_pod)
@@ -73,6 +73,7 @@ struct Workload {
   // deepep-normal, deepep-low-latency, deepep-v2.
   Strings hints;
   Fact<NameMap<std::string>> variables;  // only those that pass is_fabric_variable()
+  std::optional<std::string> caveat;     // why the workload may get other variables than these
   // For each library in its own order of reading; a file that does not exist is left out.
   std::vector<ConfigFile> config_files;
   // By name: nccl, rccl, nccl-net, nvshmem, ucx, nixl, mooncake, deepep, ibverbs, gdrcopy.
@@ -90,8 +91,9 @@ struct Workload {
   // Those that exist: infiniband/*, gdrdrv, kfd, nvidia-caps-imex-channels/*; relative to /dev.
   Fact<Strings> device_nodes;
   RAILCHECK_FIELDS(origin, pid | kVolatile, program | kPlain, hints | kPlain, variables | kFreeText,
-                   config_files, libraries, has_ibstat, topology_file, uid, ipc_lock, memlock_bytes,
-                   open_files, open_files_hard, shm_bytes, shm_free_bytes | kVolatile, device_nodes | kPlain)
+                   caveat | kFreeText, config_files, libraries, has_ibstat, topology_file, uid, ipc_lock,
+                   memlock_bytes, open_files, open_files_hard, shm_bytes, shm_free_bytes | kVolatile,
+                   device_nodes | kPlain)
 };
 
 }  // namespace railcheck

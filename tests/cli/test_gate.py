@@ -53,6 +53,26 @@ def test_a_fault_stops_the_command_unless_told_otherwise(railcheck, bad):
     assert railcheck(*bad, "--fail-on", "never", "--", "echo", "started").expect(0).stdout == "started\n"
 
 
+def test_what_the_command_sets_with_env_is_judged(railcheck, good, bad):
+    assert railcheck(*good, "--", "env", "NCCL_IB_DISABLE=1", "echo", "started").expect(1).stdout == ""
+    assert railcheck(*bad, "--", "env", "-u", "NCCL_IB_DISABLE", "echo", "a").expect(0).stdout == "a\n"
+
+
+def test_what_a_script_sets_is_said_to_be_unjudged(railcheck, bad):
+    started = railcheck(*bad, "-v", "--", "sh", "-c", "NCCL_IB_DISABLE=0 echo started").expect(0)
+    assert started.stdout == "started\n" and "itself sets NCCL_IB_DISABLE" in " ".join(started.stderr.split())
+    railcheck(*bad, "--", "sh", "-c", "NCCL_DEBUG=INFO echo started").expect(1)
+
+
+def test_an_env_files_launch_line_says_whether_the_job_crosses_nodes(railcheck, tree, tmp_path):
+    root = tree(bonded_host())
+    railcheck("snapshot", "--root", root, "-o", tmp_path / "host.json")
+    for nodes, code in ((2, 1), (1, 0)):
+        (tmp_path / "env").write_text(f"NCCL_IB_DISABLE=1 vllm serve m --nnodes {nodes}\n")
+        for target in (("--root", root), ("--from", tmp_path / "host.json")):
+            railcheck("check", *target, "--env-file", tmp_path / "env").expect(code)
+
+
 def test_the_unseen_stops_it_only_under_strict(railcheck, tree):
     empty = ("check", "--root", tree({"etc": {}}))
     assert railcheck(*empty, "--", "echo", "started").expect(0).stdout == "started\n"

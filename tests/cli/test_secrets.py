@@ -118,7 +118,7 @@ def test_in_the_words_of_ssh_or_kubectl(railcheck, tree, plant):
 
 def test_in_a_file_that_is_refused(railcheck, tmp_path, plant):
     given = tmp_path / "given"
-    for flag, content in (("--env-file", f"vllm serve {plant.one(PHRASES)}"),
+    for flag, content in (("--env-file", f"serve {plant.one(PHRASES)}"),
                           ("--hostfile", plant.one(URLS)),
                           ("--policy", f'profile = "{plant.one(URLS)}"'),
                           ("--from", '{"a": "' + plant.secret)):

@@ -51,9 +51,9 @@ void run_settings(std::string_view input) {
   for (const std::string_view line : split_lines(text)) try_word(line);
   if (const Result<Policy> policy = parse_policy(text, "policy.toml"); policy && contains(text, "=")) {
     exercise({kHost}, *policy);
-  } else if (const Result<Environment> variables = parse_env_file(text); variables && !variables->empty()) {
+  } else if (const Result<EnvFile> file = parse_env_file(text); file && !file->variables.empty()) {
     std::vector<Host> hosts{kHost};
-    hosts[0].workload.variables = fabric_variables(*variables);
+    hosts[0].workload.variables = fabric_variables(file->variables);
     exercise(hosts, {.stacks = {Stack::nccl, Stack::nixl, Stack::deepep}});
   }
 }

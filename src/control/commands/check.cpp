@@ -17,7 +17,7 @@ Result<Policy> prepare_gate(Check& check) {
   workload.own = true;
   workload.command = check.command;
   if (!check.env_file.empty())
-    workload.environment = TRY(read_env_file(std::exchange(check.env_file, ""), own_environment()));
+    workload.environment = TRY(read_env_file(std::exchange(check.env_file, ""), own_environment())).variables;
   return policy;
 }
 

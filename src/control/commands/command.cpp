@@ -52,7 +52,11 @@ Result<Targets> Command::open_targets() const {
 Result<Targets> Command::open_targets(const Policy& policy) const {
   TRY(check_combination(*this));
   fleet::ConnectOptions options = connect;
-  if (!env_file.empty()) options.workload.environment = TRY(read_env_file(env_file));
+  if (!env_file.empty()) {
+    EnvFile file = TRY(read_env_file(env_file));
+    options.workload.environment = std::move(file.variables);
+    options.workload.command = std::move(file.command);
+  }
   if (output.verbose) options.trace = [](const Strings& argv) { tell("+ " + shell_join(argv)); };
   return control::connect_and_inspect(std::move(options), policy);
 }

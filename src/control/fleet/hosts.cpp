@@ -72,6 +72,7 @@ class HostfileReader {
  public:
   // They are returned as a list, which may be empty.
   Result<std::string> read(std::string_view line) {
+    address_.clear();
     line = line.substr(0, line.find('#'));
     const std::string_view text = trim(line);
     if (text.find_first_not_of("-=+|,;: \t\"") == std::string_view::npos || text.starts_with("; ")) return "";
@@ -89,6 +90,9 @@ class HostfileReader {
     started_ = started_ || !text.starts_with("sep=");  // Excel's note of the separator
     return columns_ > 1 ? read_row(line) : read_list(text);
   }
+
+  // The last line's ansible_host; empty if it had none.
+  const std::string& address() const { return address_; }
 
  private:
   bool read_heading(std::string_view line) {
@@ -120,11 +124,15 @@ class HostfileReader {
     return cells[column_];
   }
 
-  static Result<std::string> read_list(std::string_view line) {
+  Result<std::string> read_list(std::string_view line) {
     const Result<Strings> words = shell_split(line);
     if (!words) return Failure(words.error());
     Strings names;
     for (const std::string& word : *words) {
+      const std::string setting = replace_all(word, "ansible_ssh_", "ansible_");
+      if (setting.starts_with("ansible_host=")) address_ = setting.substr(setting.find('=') + 1);
+      if (setting.starts_with("ansible_port=") && setting != "ansible_port=22")
+        return fail("ansible_port is not read; remove it, and set the port in ssh's config or --ssh-command");
       if (contains(word, "=")) continue;                                // MPI's and Ansible's settings
       names.push_back(word.substr(word.starts_with("node/") ? 5 : 0));  // kubectl get nodes -o name
     }
@@ -137,6 +145,7 @@ class HostfileReader {
     return join(names, ",");
   }
 
+  std::string address_;
   bool started_ = false;
   bool lists_hosts_ = true;
   std::string_view heading_;
@@ -169,7 +178,12 @@ Result<std::vector<Target>> parse_hostfile(std::string_view text) {
       return fail("{}: this looks like a heading; write 'hostname' above the hosts, and a host in lower case",
                   title);
     title = targets.empty() && !has_digit && (lower(names) != names || contains(line, ",")) ? where : "";
-    append(targets, TRY(with_context(where, parse_host_list(names))));
+    std::vector<Target> hosts = TRY(with_context(where, parse_host_list(names)));
+    if (!reader.address().empty()) {
+      if (hosts.size() > 1) return fail("{}: ansible_host gives several hosts one address", where);
+      hosts[0].address = TRY(with_context(where, ssh_target(reader.address()))).address;
+    }
+    append(targets, std::move(hosts));
     if (targets.size() > kMaxExpandedNames) return fail("more than {} hosts", kMaxExpandedNames);
   }
   if (targets.empty()) return fail("no host is named");

@@ -3,6 +3,7 @@
 #include "analysis/topology/topology.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "model/record_strings.h"
 #include "model/snapshot.h"
 #include "model/variables.h"
@@ -153,6 +154,10 @@ Result<Targets> connect_and_inspect(fleet::ConnectOptions options, const Policy&
     if (!options.workload.environment) continue;
     host.workload.origin = WorkloadOrigin::env_file;
     host.workload.variables = fabric_variables(*options.workload.environment);
+    host.workload.caveat.reset();
+    if (options.workload.command.empty()) continue;
+    host.workload.program = program_name(options.workload.command);
+    host.workload.hints = command_hints(options.workload.command);
   }
   options.selection.group_label = policy.group_label;
   fleet::Connections connections = TRY(fleet::connect(options, std::move(names)));

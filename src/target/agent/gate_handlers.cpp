@@ -5,9 +5,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "protocol/gate.h"
 #include "target/agent/handlers.h"
-#include "target/collect/command_line.h"
 #include "target/collect/path.h"
 
 namespace railcheck::agent {
@@ -49,10 +49,9 @@ Result<std::vector<int>> process_ids() {
 Result<Strings> running_servers(const protocol::ListServers& request) {
   Strings servers;
   for (const int pid : TRY(process_ids())) {
-    const Strings command = collect::effective_command(arguments_of(pid));
-    if (collect::server_name(command).empty() && collect::titled_worker_name(command).empty()) continue;
-    if (!is_holding(pid))
-      servers.push_back(fmt::format("{} (process {})", collect::program_name(command), pid));
+    const Strings command = effective_command(arguments_of(pid));
+    if (server_name(command).empty() && titled_worker_name(command).empty()) continue;
+    if (!is_holding(pid)) servers.push_back(fmt::format("{} (process {})", program_name(command), pid));
     if (servers.size() >= request.most) break;
   }
   return servers;

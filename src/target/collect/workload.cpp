@@ -3,8 +3,8 @@
 #include <linux/capability.h>
 
 #include "base/text.h"
+#include "model/command_line.h"
 #include "model/variables.h"
-#include "target/collect/command_line.h"
 
 namespace railcheck::collect {
 namespace {
@@ -105,7 +105,7 @@ std::optional<TargetPath> find_on_path(const WorkloadProcess& process, std::stri
 }
 
 Workload read_workload(const WorkloadProcess& process) {
-  Workload workload{.origin = process.origin, .pid = process.pid};
+  Workload workload{.origin = process.origin, .pid = process.pid, .caveat = process.caveat};
   workload.program = program_name(process.command);
   workload.hints = command_hints(process.command);
   workload.variables = transform(process.environment, fabric_variables);

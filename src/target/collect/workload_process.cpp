@@ -9,8 +9,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "model/variables.h"
-#include "target/collect/command_line.h"
 
 namespace railcheck::collect {
 namespace {
@@ -254,6 +254,7 @@ WorkloadProcess task_process(const TargetPath& root, const TaskTable& tasks, con
   process.origin = choice.pid ? WorkloadOrigin::chosen_process : WorkloadOrigin::serving_process;
   process.pid = task.pid;
   process.command = choice.command.empty() ? effective_command(task.argv) : choice.command;
+  process.held = effective_command(task.argv) != task.argv && choice.command.empty();
   process.elsewhere = !root.in_tree() && !tasks.shares_mounts(task);
   if (process.elsewhere) process.root = TargetPath::root_of_process(task.pid);
 
@@ -275,6 +276,26 @@ WorkloadProcess task_process(const TargetPath& root, const TaskTable& tasks, con
   return process;
 }
 
+// Root, and the group that the mount names, still see every process, the first one included.
+bool hides_other_users(const TargetPath& proc) {
+  return !(proc / "1/stat").text().known() &&
+         contains((proc / "self/mountinfo").text(16 * kMiB).or_empty(), ",hidepid=");
+}
+
+// The command may change its environment before the server starts. Only a leading `env` is followed.
+void follow_command(WorkloadProcess& process) {
+  if (!process.environment.known()) return;
+  process.command = apply_env_prefix(process.command, *process.environment);
+  const Strings names = variables_set_by(process.command);
+  if (names.empty()) return;
+  process.caveat = fmt::format("the command itself sets {}, which was not judged", list_of(names, 4));
+  // The inherited value is replaced, unless the command builds on it.
+  const std::string line = replace_all(join(process.command, " "), "${", "$");
+  for (const std::string& name : names) {
+    if (!contains(line, "$" + name)) process.environment->erase(name);
+  }
+}
+
 Result<WorkloadProcess> choose_process(const TargetPath& root, const WorkloadChoice& choice) {
   if (choice.own && !choice.pid) return own_process(root, choice);
   const TaskTable tasks(root, choice.debug_container);
@@ -294,6 +315,8 @@ Result<WorkloadProcess> choose_process(const TargetPath& root, const WorkloadCho
     }
   }
   WorkloadProcess process = own_process(root, choice);
+  if (!choice.environment && hides_other_users(root / "proc"))
+    process.caveat = "/proc is mounted with hidepid, so another user's server cannot be seen";
   if (choice.debug_container) {
     process.elsewhere = true;
     process.root = TargetPath::root_of_process(0);  // there is none, so all that is read through it is unseen
@@ -316,6 +339,7 @@ Result<WorkloadProcess> find_workload_process(const TargetPath& root, const Work
     process.environment = with_env_file(process.environment.or_empty(), *choice.environment);
     process.origin = WorkloadOrigin::env_file;
   }
+  if (choice.own || process.held) follow_command(process);
   return process;
 }
 

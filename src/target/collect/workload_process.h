@@ -14,9 +14,11 @@ struct WorkloadProcess {
   WorkloadOrigin origin = WorkloadOrigin::own;
   std::optional<int> pid;
   bool elsewhere = false;  // it lives in another container than railcheck
+  bool held = false;       // it is a gate that has not started its command yet
   Strings command;
   Fact<Environment> environment;  // all of it, secrets included
-  Fact<std::string> status;       // read at once, since the process may be a short-lived `sleep`
+  std::optional<std::string> caveat;
+  Fact<std::string> status;  // read at once, since the process may be a short-lived `sleep`
   Fact<std::string> limits;
   std::string directory;
   std::vector<TargetPath> family;  // the folders of it and its workers

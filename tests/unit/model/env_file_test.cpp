@@ -11,14 +11,14 @@ namespace {
 TEST(EnvFile, MayHaveCommentsQuotesAndStraySpaces) {
   const auto variables = parse_env_file(
       "# c\n\n export A = \"x y\" # why\nB==mlx5_0\nC='$D'\nE=1 # one\nF=a#b\nG=\nNCCL_H = 1\nNCCL_I= 2\n");
-  EXPECT_EQ(variables.value(), (Environment{{"A", "x y"},
-                                            {"B", "=mlx5_0"},
-                                            {"C", "$D"},
-                                            {"E", "1"},
-                                            {"F", "a#b"},
-                                            {"G", ""},
-                                            {"NCCL_H", "1"},
-                                            {"NCCL_I", "2"}}));
+  EXPECT_EQ(variables.value().variables, (Environment{{"A", "x y"},
+                                                      {"B", "=mlx5_0"},
+                                                      {"C", "$D"},
+                                                      {"E", "1"},
+                                                      {"F", "a#b"},
+                                                      {"G", ""},
+                                                      {"NCCL_H", "1"},
+                                                      {"NCCL_I", "2"}}));
 }
 
 TEST(EnvFile, EveryWayToSetTwoVariablesGivesTheSame) {
@@ -42,18 +42,18 @@ TEST(EnvFile, EveryWayToSetTwoVariablesGivesTheSame) {
            "-e NCCL_A=1 \\\n--env=NCCL_B='x y' \\",
            "setenv NCCL_A 1\nsetenv NCCL_B 'x y'",
        }) {
-    const Result<Environment> read = parse_env_file(text);
-    EXPECT_EQ(fabric_variables(read.value_or(Environment{})), both)
+    const Result<EnvFile> read = parse_env_file(text);
+    EXPECT_EQ(fabric_variables(read.value_or(EnvFile{}).variables), both)
         << text << (read ? "" : read.error().message);
   }
-  EXPECT_EQ(parse_env_file({"NCCL_A=1\0NCCL_B=x y\0", 20}).value(), both);
+  EXPECT_EQ(parse_env_file({"NCCL_A=1\0NCCL_B=x y\0", 20}).value().variables, both);
 }
 
 TEST(EnvFile, TakesADumpsValuesAsWritten) {
   for (const std::string_view line :
        {"ARGS=--a b=c", "PW=it's$x", "DIR=C:\\", "NCCL_NET=AWS Libfabric", "NCCL_ALGO=ring;allreduce:tree",
         "NCCL_DEBUG_FILE=/l/$JOB.%h", "Environment=prod"}) {
-    const Environment read = parse_env_file(fmt::format("{}\nZ=1", line)).value();
+    const Environment read = parse_env_file(fmt::format("{}\nZ=1", line)).value().variables;
     EXPECT_EQ(read.begin()->first + "=" + read.begin()->second, line);
   }
 }
@@ -77,9 +77,13 @@ TEST(EnvFile, RefusesByLineWhatItCannotKnow) {
                                       "NCCL_A=1 mpirun -x NCCL_B=hunter2",
                                       "-e NCCL_A",
                                       "env:",
+                                      "#SBATCH --export=ALL,NCCL_A=hunter2",
+                                      "#PBS -v NCCL_A=hunter2",
+                                      "./hunter2.sh",
+                                      "vllm serve; vllm serve",
                                       "NCCL_A=1 vllm serve; NCCL_A=2 vllm serve",
                                       "NCCL_Z=2; NCCL_A=$NCCL_Z"}) {
-    const Result<Environment> read = parse_env_file(fmt::format("UNKNOWN=$(date)\n{}\n", line));
+    const Result<EnvFile> read = parse_env_file(fmt::format("UNKNOWN=$(date)\n{}\n", line));
     ASSERT_FALSE(read) << line;
     EXPECT_TRUE(read.error().message.starts_with("line 2: ")) << read.error().message;
     EXPECT_FALSE(contains(read.error().message, "hunter2")) << line;
@@ -88,9 +92,20 @@ TEST(EnvFile, RefusesByLineWhatItCannotKnow) {
 
 TEST(EnvFile, MayBuildOnWhatIsInherited) {
   const Environment own{{"POD_IP", "10.0.0.1"}, {"PATH", "/bin"}};
-  EXPECT_EQ(parse_env_file("VLLM_HOST_IP=$POD_IP", own).value().at("VLLM_HOST_IP"), "10.0.0.1");
-  EXPECT_EQ(with_env_file(own, parse_env_file("export PATH=/opt${PATH:+:$PATH}").value()).at("PATH"),
-            "/opt:/bin");
+  EXPECT_EQ(parse_env_file("VLLM_HOST_IP=$POD_IP", own).value().variables.at("VLLM_HOST_IP"), "10.0.0.1");
+  EXPECT_EQ(
+      with_env_file(own, parse_env_file("export PATH=/opt${PATH:+:$PATH}").value().variables).at("PATH"),
+      "/opt:/bin");
+}
+
+TEST(EnvFile, KeepsALaunchLineThatShowsWhatRuns) {
+  for (const std::string_view text :
+       {"NCCL_A=1 vllm serve --nnodes 2", "export NCCL_A=1\nvllm serve \\\n --nnodes 2",
+        "#SBATCH --export=ALL\n##SBATCH --export=NCCL_B=1\n# NCCL_B=1\nenv NCCL_A=1 vllm serve --nnodes 2",
+        "[Service]\nEnvironment=NCCL_A=1\nExecStart=vllm serve --nnodes 2"}) {
+    EXPECT_EQ(parse_env_file(text).value().command, (Strings{"vllm", "serve", "--nnodes", "2"})) << text;
+  }
+  EXPECT_EQ(parse_env_file("NCCL_A=1 ./start.sh").value().command, Strings{});
 }
 
 }  // namespace

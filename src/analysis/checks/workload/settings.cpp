@@ -24,6 +24,10 @@ Findings settings_seen(const CheckContext& context) {
     return {not_seen(context, "environment", "the workload's environment", variables.gap(),
                      "name it with --env-file or --pid")};
   }
+  if (const std::optional<std::string>& caveat = context.host.workload.caveat) {
+    return {not_seen(context, "environment", "the workload's environment", unseen(*caveat),
+                     "run railcheck where the server's variables are set, as its user, or give --env-file")};
+  }
   for (const LibraryPlan* plan : context.prediction.libraries()) {
     if (plan->settings.doubt.empty()) continue;
     return {not_seen(context, plan->name, plan->name + "'s settings", unseen(plan->settings.doubt),

@@ -109,6 +109,13 @@ TEST(Hosts, AHeadingNeverBecomesAHost) {
   EXPECT_EQ(parse_hostfile("server\nclient\nnode\n").value().size(), 3U);
 }
 
+TEST(Hosts, AnAnsibleAliasIsReachedAtItsAddress) {
+  const std::vector<Target> hosts = parse_hostfile("a ansible_host=gpu-9 ansible_port=22\nb\n").value();
+  EXPECT_EQ((Strings{hosts[0].name, hosts[0].address, hosts[1].address}), (Strings{"a", "gpu-9", "b"}));
+  for (const char* text : {"a ansible_port=2222\n", "a[1:2] ansible_host=b\n", "a ansible_ssh_host=-oX\n"})
+    EXPECT_TRUE(parse_hostfile(text).error().message.starts_with("line 1: ")) << text;
+}
+
 TEST(RemoteCommand, IsWhatAPersonWouldType) {
   const Selection selection{.context = "prod"};
   const Target pod{

@@ -1,7 +1,7 @@
 #include "base/codec.h"
 #include "base/text.h"
+#include "model/command_line.h"
 #include "model/host_json.h"
-#include "target/collect/command_line.h"
 #include "unit/target/collect/tree.h"
 
 namespace railcheck::collect {
@@ -156,6 +156,33 @@ TEST(WorkloadProcess, TheGateAndAnEnvFileOutrankARunningServer) {
   const Workload replaced = workload_among(processes, {.environment = Environment{{"NCCL_DEBUG", "file"}}});
   EXPECT_EQ(replaced.variables.or_empty(), (Environment{{"NCCL_DEBUG", "file"}}));
   EXPECT_EQ(replaced.origin, WorkloadOrigin::env_file);
+}
+
+TEST(WorkloadProcess, AGatesCommandMayChangeItsEnvironment) {
+  const auto gate = [](const Strings& command) {
+    return workload_among({}, {.own = true, .command = command});
+  };
+  EXPECT_EQ(whose(gate({"/usr/bin/env", "-C", "/", "A=1", "NCCL_DEBUG=set", "vllm"})), "set");
+  for (const char* option : {"-i", "-uNCCL_DEBUG", "--unset=NCCL_DEBUG"})
+    EXPECT_EQ(gate({"env", option, "vllm"}).variables.or_empty(), Environment{}) << option;
+  EXPECT_EQ(gate({"env", "NCCL_A=1", "./start"}).program, "start");
+  EXPECT_FALSE(gate({"env", "NCCL_A=1", "sh", "-c", "echo $NCCL_A; A=1 train nccl_a=1"}).caveat);
+  const Workload script = gate({"sh", "-c", "export NCCL_DEBUG=hunter2; vllm serve"});
+  EXPECT_EQ(script.caveat, "the command itself sets NCCL_DEBUG, which was not judged");
+  EXPECT_EQ(script.variables.or_empty(), Environment{});
+  EXPECT_EQ(whose(gate({"sh", "-c", "export NCCL_DEBUG=${NCCL_DEBUG:-x}; vllm serve"})), "own");
+  EXPECT_EQ(whose(workload_among(
+                {{7, 0, {"railcheck", "check", "--hold=5m", "--", "env", "NCCL_DEBUG=held", "vllm"}, {}}})),
+            "held");
+}
+
+TEST(WorkloadProcess, HidepidMayHideAnotherUsersServer) {
+  const Tree tree({{"proc/self/mountinfo", "22 1 0:5 / /proc rw - proc proc rw,hidepid=invisible\n"}});
+  EXPECT_TRUE(contains(tree.host().workload.caveat.value_or(""), "hidepid"));
+  EXPECT_FALSE(tree.host({.own = true}).workload.caveat);
+  add_process(tree, {1, 0, {"systemd"}, {}});
+  EXPECT_FALSE(tree.host().workload.caveat);
+  EXPECT_FALSE(workload_among({}).caveat);
 }
 
 TEST(WorkloadProcess, OnlyAKernelThreadsChildrenArePassedOver) {

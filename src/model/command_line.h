@@ -4,12 +4,14 @@
 
 #include <string>
 
-#include "base/containers.h"
+#include "base/process.h"
 
-namespace railcheck::collect {
+namespace railcheck {
 
 // "vllm", "sglang" ... if these words start an inference server, or a gate that holds any command.
 std::string server_name(const Strings& argv);
+// The same, also where a shell or another launcher starts the server.
+std::string launched_server_name(const Strings& argv);
 // The same for a worker that has replaced its command line with a title such as VLLM::EngineCore.
 std::string titled_worker_name(const Strings& argv);
 
@@ -18,8 +20,13 @@ Strings effective_command(const Strings& argv);
 std::string program_name(const Strings& argv);
 Strings command_hints(const Strings& argv);
 
+// Carries out the options and assignments of a leading `env`, and returns the command that it starts.
+Strings apply_env_prefix(Strings argv, Environment& environment);
+// The fabric variables that a shell's script or a launcher's options set or unset.
+Strings variables_set_by(const Strings& argv);
+
 bool is_shell(const Strings& argv);
 // Shells, small inits and the like, which start the real program.
 bool is_launcher(const Strings& argv);
 
-}  // namespace railcheck::collect
+}  // namespace railcheck

@@ -1,13 +1,13 @@
-#include "target/collect/command_line.h"
+#include "model/command_line.h"
 
 #include <array>
 
 #include "base/file.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "target/collect/path.h"
+#include "model/variables.h"
 
-namespace railcheck::collect {
+namespace railcheck {
 namespace {
 
 constexpr size_t kMaxProgramName = 32;
@@ -135,25 +135,72 @@ std::string server_name(const Strings& argv) {
 
 std::string titled_worker_name(const Strings& argv) {
   const std::string title = argv.empty() ? "" : lower(argv.front());
-  if (!starts_with_any(title, {"vllm::", "sglang::", "ray::rayworkerwrapper"})) return "";
-  return title.starts_with("sglang") ? "sglang" : "vllm";
+  if (title.starts_with("sglang::")) return "sglang";
+  return title.starts_with("vllm::") || title.starts_with("ray::rayworkerwrapper") ? "vllm" : "";
 }
 
 Strings effective_command(const Strings& argv) {
   return is_held_gate(argv) ? Strings(std::find(argv.begin(), argv.end(), "--") + 1, argv.end()) : argv;
 }
 
-std::string program_name(const Strings& argv) {
+std::string launched_server_name(const Strings& argv) {
   if (std::string name = server_name(argv); !name.empty()) return name;
-  if (std::string name = titled_worker_name(argv); !name.empty()) return name;
   // As in `sh -c 'exec vllm serve ...'`.
-  if (is_launcher(argv) || first_name(argv) == "env") {
+  if (is_launcher(argv) || has(std::array{"env", "exec", "nohup", "numactl"}, first_name(argv))) {
     const std::string line = join(argv, " ");
     for (const std::string_view word : split_words(line)) {
       if (!known_server(word).empty() && !contains(word, "=")) return std::string(known_server(word));
     }
   }
+  return "";
+}
+
+std::string program_name(const Strings& argv) {
+  if (std::string name = launched_server_name(argv); !name.empty()) return name;
+  if (std::string name = titled_worker_name(argv); !name.empty()) return name;
   return without_secrets(first_name(argv)).substr(0, kMaxProgramName);
+}
+
+Strings apply_env_prefix(Strings argv, Environment& environment) {
+  while (first_name(argv) == "env") {
+    size_t at = 1;
+    for (; at < argv.size(); ++at) {
+      const std::string_view word = argv[at];
+      const size_t equals = word.find('=');
+      if (word == "-" || word == "-i" || word == "--ignore-environment") {
+        environment.clear();
+      } else if ((word == "-u" || word == "--unset") && at + 1 < argv.size()) {
+        environment.erase(argv[++at]);
+      } else if (word.starts_with("-u") || word.starts_with("--unset=")) {
+        environment.erase(std::string(word.substr(word[1] == 'u' ? 2 : equals + 1)));
+      } else if (word == "-C" || word == "--chdir") {
+        ++at;
+      } else if (!word.starts_with('-') && equals != std::string_view::npos) {
+        environment[std::string(word.substr(0, equals))] = word.substr(equals + 1);
+      } else if (word != "--" && !word.starts_with("--chdir=")) {
+        break;
+      }
+    }
+    // With no command, or with an option such as -S, `env` itself is what runs.
+    if (at >= argv.size() || argv[at].starts_with('-')) break;
+    argv.erase(argv.begin(), argv.begin() + static_cast<ptrdiff_t>(at));
+  }
+  return argv;
+}
+
+Strings variables_set_by(const Strings& argv) {
+  constexpr std::string_view kNameCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  const std::string line = join(argv, " ") + " ";
+  Strings names;
+  for (size_t end = 0, start = 0; (start = line.find_first_of(kNameCharacters, end)) != std::string::npos;) {
+    end = line.find_first_not_of(kNameCharacters, start);
+    const std::string_view before = std::string_view(line).substr(0, start);
+    const std::string name = line.substr(start, end - start);
+    if ((line[end] == '=' || before.ends_with("unset ") || before.ends_with(" -u ")) &&
+        is_fabric_variable(name))
+      add_unique(names, name);
+  }
+  return names;
 }
 
 Strings command_hints(const Strings& argv) {
@@ -178,4 +225,4 @@ Strings command_hints(const Strings& argv) {
   return hints;
 }
 
-}  // namespace railcheck::collect
+}  // namespace railcheck
