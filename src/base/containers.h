@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -25,21 +26,92 @@ bool has(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
+// Below, a predicate or a key may also be a member, as in `filtered(nics, &Nic::active)`.
+
 // The first element that matches, or null.
 template <typename Range, typename Predicate>
 auto* find_where(Range& range, const Predicate& matches) {
-  const auto found = std::find_if(std::begin(range), std::end(range), matches);
+  const auto found = std::find_if(std::begin(range), std::end(range), std::cref(matches));
   return found == std::end(range) ? nullptr : &*found;
 }
 
 template <typename Range, typename Predicate>
 bool any_of(const Range& range, const Predicate& matches) {
-  return std::any_of(std::begin(range), std::end(range), matches);
+  return std::any_of(std::begin(range), std::end(range), std::cref(matches));
+}
+
+template <typename Range, typename Predicate>
+bool all_of(const Range& range, const Predicate& matches) {
+  return std::all_of(std::begin(range), std::end(range), std::cref(matches));
+}
+
+template <typename Range, typename Predicate>
+size_t count_where(const Range& range, const Predicate& matches) {
+  return static_cast<size_t>(std::count_if(std::begin(range), std::end(range), std::cref(matches)));
+}
+
+// The first element with the highest key, or null.
+template <typename Range, typename Key>
+auto* max_by(Range& range, const Key& key) {
+  const auto found = std::ranges::max_element(range, std::less<>(), std::cref(key));
+  return found == std::end(range) ? nullptr : &*found;
+}
+
+// Elements with equal keys keep their order.
+template <typename T, typename Key>
+void sort_by(std::vector<T>& values, const Key& key) {
+  std::ranges::stable_sort(values, std::less<>(), std::cref(key));
+}
+
+template <typename Range, typename Predicate>
+auto filtered(const Range& range, const Predicate& matches) {
+  std::vector<typename Range::value_type> kept;
+  std::copy_if(range.begin(), range.end(), std::back_inserter(kept), std::cref(matches));
+  return kept;
+}
+
+template <typename T, typename Predicate>
+std::vector<const T*> pointers_where(const std::vector<T>& values, const Predicate& matches) {
+  std::vector<const T*> kept;
+  for (const T& value : values) {
+    if (std::invoke(matches, value)) kept.push_back(&value);
+  }
+  return kept;
+}
+
+template <typename Range, typename Function>
+auto transformed(Range&& range, const Function& function) {
+  std::vector<std::decay_t<decltype(std::invoke(function, *range.begin()))>> results;
+  results.reserve(range.size());
+  for (auto& value : range) results.push_back(std::invoke(function, value));
+  return results;
+}
+
+// Pairs of a key and the elements that have it, in the order in which the keys first appear.
+template <typename T, typename Key>
+auto group_by(const std::vector<T>& values, const Key& key) {
+  using KeyType = std::decay_t<std::invoke_result_t<const Key&, const T&>>;
+  std::vector<std::pair<KeyType, std::vector<const T*>>> groups;
+  std::map<KeyType, size_t> positions;
+  for (const T& value : values) {
+    const auto [entry, added] = positions.emplace(std::invoke(key, value), groups.size());
+    if (added) groups.emplace_back().first = entry->first;
+    groups[entry->second].second.push_back(&value);
+  }
+  return groups;
 }
 
 template <typename T, typename Value>
 void add_unique(std::vector<T>& values, const Value& value) {
   if (!has(values, value)) values.emplace_back(value);
+}
+
+// The keys, each once, in the order in which they first appear.
+template <typename Range, typename Key>
+auto distinct(const Range& range, const Key& key) {
+  decltype(transformed(range, key)) keys;
+  for (const auto& value : range) add_unique(keys, std::invoke(key, value));
+  return keys;
 }
 
 template <typename T>

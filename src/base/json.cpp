@@ -1,6 +1,6 @@
 #include "base/json.h"
+#include "base/containers.h"
 
-#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -183,7 +183,7 @@ void JsonWriter::number(double value) {
 
 void JsonWriter::string(std::string_view value) {
   const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (!std::all_of(value.begin(), value.end(), plain)) {
+  if (!all_of(value, plain)) {
     literal(dump_ascii(value));
     return;
   }

@@ -19,6 +19,15 @@ Result<Library> Library::open(const Strings& names) {
   return fail("{}", first_error);
 }
 
-void* Library::symbol(const char* name) const { return dlsym(handle_, name); }
+Library::Symbol Library::find(const char* name, const char* older_name) const {
+  void* address = handle_ == nullptr ? nullptr : dlsym(handle_, name);
+  return address == nullptr && older_name != nullptr ? find(older_name) : Symbol{address};
+}
+
+Library::Symbol Library::require(const char* name) {
+  const Symbol symbol = find(name);
+  if (symbol.address == nullptr && missing_.empty()) missing_ = name;
+  return symbol;
+}
 
 }  // namespace railcheck

@@ -10,20 +10,31 @@ namespace railcheck {
 // A shared library loaded at run time. It is never unloaded: drivers leave threads and exit handlers behind.
 class Library {
  public:
+  // The address of a function, which converts to a pointer of that function's type.
+  struct Symbol {
+    void* address = nullptr;
+    template <typename Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+
+  Library() = default;  // has no symbols
   // The first of `names` that loads; the error is the loader's message for the first.
   static Result<Library> open(const Strings& names);
 
-  // Sets `function` to the symbol, or to null if the library lacks it.
-  template <typename Function>
-  bool bind(const char* name, Function*& function) const {
-    function = reinterpret_cast<Function*>(symbol(name));
-    return function != nullptr;
-  }
+  // Null if the library has neither name.
+  Symbol find(const char* name, const char* older_name = nullptr) const;
+  // The same, but a missing symbol makes bind() fail.
+  Symbol require(const char* name);
 
-  template <typename Function>
-  Result<> require(const char* name, Function*& function) const {
-    if (!bind(name, function)) return fail("{} has no {}", path_, name);
-    return {};
+  // Makes a struct whose first member is `Library library`, and whose functions are declared like this:
+  //   int (*init)() = library.require("init");
+  template <typename Api, typename... Members>
+  Result<Api> bind(Members... more) const {
+    Api api{*this, more...};
+    if (!api.library.missing_.empty()) return fail("{} has no {}", path_, api.library.missing_);
+    return api;
   }
 
   // The file that the loader chose.
@@ -31,10 +42,10 @@ class Library {
 
  private:
   Library(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
-  void* symbol(const char* name) const;
 
-  void* handle_;
+  void* handle_ = nullptr;
   std::string path_;
+  std::string missing_;  // the first required symbol that it lacks
 };
 
 }  // namespace railcheck

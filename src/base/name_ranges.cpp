@@ -112,15 +112,6 @@ bool is_next_number(std::string_view a, std::string_view b) {
   return value && fmt::format("{:0{}}", *value + 1, a.size()) == b;
 }
 
-std::string fold_numbers(const Strings& numbers) {
-  Strings ranges;
-  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
-    while (last + 1 < numbers.size() && is_next_number(numbers[last], numbers[last + 1])) ++last;
-    ranges.push_back(first == last ? numbers[first] : numbers[first] + "-" + numbers[last]);
-  }
-  return join(ranges, ",");
-}
-
 }  // namespace
 
 Strings split_names(std::string_view list, std::string_view separators) {
@@ -167,6 +158,15 @@ Result<> check_name_patterns(std::string_view patterns) {
     if (inside.size() > 1 && inside.find_first_not_of("0123456789") >= 2) TRY(parse_ranges(inside));
   }
   return {};
+}
+
+std::string fold_numbers(const Strings& numbers) {
+  Strings ranges;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && is_next_number(numbers[last], numbers[last + 1])) ++last;
+    ranges.push_back(first == last ? numbers[first] : numbers[first] + "-" + numbers[last]);
+  }
+  return join(ranges, ",");
 }
 
 Strings fold_names(Strings names) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "base/containers.h"
@@ -25,5 +24,7 @@ Result<> check_name_patterns(std::string_view patterns);
 
 // The reverse of expand_names(), sorted and without repeats: one entry for each family of names.
 Strings fold_names(Strings names);
+// Rising numbers as "24-31,40".
+std::string fold_numbers(const Strings& numbers);
 
 }  // namespace railcheck

@@ -48,9 +48,6 @@ class Process {
   static Result<Process> fork(const std::function<int()>& body, Streams streams = Streams::piped);
 
   Process(Process&& other) noexcept;
-  Process& operator=(Process&&) = delete;
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
   ~Process();
 
   pid_t pid() const { return pid_; }

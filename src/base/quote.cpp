@@ -30,7 +30,7 @@ size_t printable_length(std::string_view text) {
 }  // namespace
 
 std::string shell_quote(std::string_view word) {
-  if (!word.empty() && std::all_of(word.begin(), word.end(), needs_no_quotes)) return std::string(word);
+  if (!word.empty() && all_of(word, needs_no_quotes)) return std::string(word);
   std::string quoted = "'";
   while (!word.empty()) {
     const size_t length = word.front() == '\n' ? 1 : printable_length(word);
@@ -45,11 +45,7 @@ std::string shell_quote(std::string_view word) {
   return quoted + "'";
 }
 
-std::string shell_join(const Strings& words) {
-  Strings quoted;
-  for (const std::string& word : words) quoted.push_back(shell_quote(word));
-  return join(quoted, " ");
-}
+std::string shell_join(const Strings& words) { return join(transformed(words, shell_quote), " "); }
 
 Result<Strings> shell_split(std::string_view line) {
   Strings words;
@@ -90,6 +86,15 @@ std::string printable(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return safe;
+}
+
+std::string escape_markup(std::string_view text) {
+  std::string escaped = join(transformed(split(text, '\n'), printable), "\n");
+  // The ampersand comes first, since the other replacements add more.
+  for (const auto& [mark, entity] :
+       {std::pair("&", "&amp;"), {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}})
+    escaped = replace_all(escaped, mark, entity);
+  return escaped;
 }
 
 }  // namespace railcheck

@@ -1,6 +1,6 @@
 #pragma once
 
-// Text from a target is data. These keep it so in a shell and on a terminal.
+// Text from a target is data. These keep it so in a shell, on a terminal and in a page.
 
 #include <string>
 #include <string_view>
@@ -19,5 +19,7 @@ Result<Strings> shell_split(std::string_view line);
 // One line that is safe on a terminal and in a comment: control characters, newlines, direction overrides
 // and invalid UTF-8 become \xNN.
 std::string printable(std::string_view text);
+// Safe as text and inside a quoted attribute, in XML and HTML alike. Line breaks are kept.
+std::string escape_markup(std::string_view text);
 
 }  // namespace railcheck

@@ -87,6 +87,10 @@ std::string join(const Strings& pieces, std::string_view separator) {
   return text;
 }
 
+Strings to_strings(const std::vector<int>& numbers) {
+  return transformed(numbers, [](int number) { return std::to_string(number); });
+}
+
 std::string lower(std::string_view text) {
   std::string lowered(text);
   for (char& c : lowered) {
@@ -107,6 +111,10 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
 std::optional<int64_t> parse_int(std::string_view text, int base) { return parse_whole<int64_t>(text, base); }

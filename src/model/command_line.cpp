@@ -75,8 +75,7 @@ Strings option_words(const Strings& argv) {
   std::string line = lower(join(argv, " "));
   std::replace(line.begin(), line.end(), '_', '-');
   std::replace_if(line.begin(), line.end(), [](char c) { return contains("=\"';\\", {&c, 1}); }, ' ');
-  const std::vector<std::string_view> words = split_words(line);
-  return {words.begin(), words.end()};
+  return to_strings(split_words(line));
 }
 
 std::string option_value(const Strings& words, std::string_view option) {

@@ -13,6 +13,7 @@ namespace railcheck {
 // unknown  could not be seen; the summary says why and `fix` how to see it
 // skip     does not apply here, or was waived
 RAILCHECK_ENUM(Status, pass, info, warn, fail, unknown, skip);
+inline bool is_fault(Status status) { return status == Status::fail || status == Status::warn; }
 
 // Who can mend it.
 RAILCHECK_ENUM(Owner, image, pod, node, switch_);

@@ -10,6 +10,14 @@ const T* element_named(const std::vector<T>& elements, std::string_view name) {
 
 }  // namespace
 
+std::vector<Subnet> Interface::subnets() const {
+  std::vector<Subnet> parsed;
+  for (const std::string& text : addresses.or_empty()) {
+    if (const std::optional<Subnet> subnet = Subnet::parse(text)) parsed.push_back(*subnet);
+  }
+  return parsed;
+}
+
 std::string Host::machine_id() const {
   // Trees are often copies of one another, so what they say of their identity proves nothing.
   if (target.kind == TargetKind::root) return target.name;
@@ -38,6 +46,11 @@ const KernelModule* Host::module(std::string_view name) const {
 
 const std::string* Host::variable(std::string_view name) const {
   return lookup(workload.variables.or_empty(), name);
+}
+
+const int* Host::ipv4_setting(std::string_view interface, std::string_view name) const {
+  const NameMap<int>* settings = lookup(network.ipv4_conf.or_empty(), interface);
+  return settings == nullptr ? nullptr : lookup(*settings, name);
 }
 
 const WorkloadLibrary* Host::library(std::string_view name) const {

@@ -48,6 +48,7 @@ struct Host {
   const KernelModule* module(std::string_view name) const;
   const std::string* variable(std::string_view name) const;
   const WorkloadLibrary* library(std::string_view name) const;
+  const int* ipv4_setting(std::string_view interface, std::string_view name) const;
 };
 
 }  // namespace railcheck

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/containers.h"
+#include "base/ip.h"
 #include "model/fact.h"
 
 namespace railcheck {
@@ -86,6 +87,8 @@ struct Interface {
                    mtu, speed_mbps, carrier_changes | kVolatile, addresses | kAddress, pci | kPlain,
                    master | kPlain, lower | kPlain, driver | kPlain, driver_version | kVersion,
                    firmware | kVersion, bond, rings, pause, dcb, trusts_dscp, ecn)
+
+  std::vector<Subnet> subnets() const;  // its addresses, parsed
 };
 
 inline constexpr uint32_t kMainRouteTable = 254;

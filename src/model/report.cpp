@@ -30,8 +30,7 @@ struct Codec<Purpose> {
 namespace {
 
 size_t count_status(const Report& report, Status status) {
-  return static_cast<size_t>(std::count_if(report.findings.begin(), report.findings.end(),
-                                           [&](const Finding& finding) { return finding.status == status; }));
+  return count_where(report.findings, [&](const Finding& finding) { return finding.status == status; });
 }
 
 }  // namespace
@@ -43,9 +42,7 @@ int severity_rank(Status status) {
 }
 
 void conclude(Report& report, bool strict) {
-  std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return severity_rank(a.status) < severity_rank(b.status);
-  });
+  sort_by(report.findings, [](const Finding& finding) { return severity_rank(finding.status); });
   if (strict && count_status(report, Status::unknown) > 0 && report.unverified.empty()) {
     report.unverified.emplace_back("some checks could not be made (--strict)");
   }

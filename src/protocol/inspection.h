@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/gid_tables.h"
 #include "model/host_json.h"
+#include "model/rdma.h"
 #include "protocol/message.h"
 
 namespace railcheck::protocol {

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "base/containers.h"
-#include "protocol/message.h"
 #include "protocol/shell.h"
 
 namespace railcheck::protocol {

@@ -89,28 +89,21 @@ void write_sizing(JsonWriter& out, const SmSizing& sizing) {
 
 // Every rank of a job runs with one count, so the slowest target sets it.
 const TargetSizing* slowest(const std::vector<TargetSizing>& targets) {
-  const TargetSizing* found = nullptr;
-  for (const TargetSizing& target : targets) {
-    if (!target.sizing.right) continue;
-    if (found == nullptr || target.sizing.right->num_sms < found->sizing.right->num_sms) found = &target;
-  }
-  return found;
+  const auto sized =
+      pointers_where(targets, [](const TargetSizing& target) { return target.sizing.right.has_value(); });
+  return sized.empty() ? nullptr
+                       : *max_by(sized, [](const auto* target) { return -target->sizing.right->num_sms; });
 }
 
 }  // namespace
 
 std::string sizing_as_text(const std::vector<TargetSizing>& targets) {
-  std::vector<std::pair<std::string, Strings>> alike;
   for (const TargetSizing& target : targets) {
     if (target.name.empty()) return sizing_text(target);
-    std::string text = sizing_text(target);
-    auto* group = find_where(alike, [&](const auto& other) { return other.first == text; });
-    (group != nullptr ? *group : alike.emplace_back(std::move(text), Strings()))
-        .second.push_back(target.name);
   }
   Strings blocks;
-  for (const auto& [text, names] : alike)
-    blocks.push_back(printable(list_of(fold_names(names))) + "\n" + text);
+  for (const auto& [text, alike] : group_by(targets, sizing_text))
+    blocks.push_back(printable(list_of(fold_names(transformed(alike, &TargetSizing::name)))) + "\n" + text);
   return join(blocks, "\n");
 }
 

@@ -1,4 +1,4 @@
-#include "render/difference_text.h"
+#include "render/text.h"
 
 #include "base/name_ranges.h"
 #include "base/quote.h"
@@ -7,22 +7,14 @@
 namespace railcheck::render {
 
 std::string render_difference(const Difference& difference) {
-  struct Shared {
-    const Change* change;
-    NameMap<Strings> subjects_of_target;
-  };
-  std::vector<Shared> gathered;
-  NameMap<size_t> index_of;
-  for (const Change& change : difference.changes) {
-    const auto [entry, added] =
-        index_of.emplace(join({change.what, change.before, change.after}, "\n"), gathered.size());
-    if (added) gathered.push_back({&change, {}});
-    gathered[entry->second].subjects_of_target[change.target].push_back(change.subject);
-  }
-
+  const auto gathered = group_by(difference.changes, [](const Change& change) {
+    return join({change.what, change.before, change.after}, "\n");
+  });
   std::string text;
-  for (const auto& [change, subjects_of_target] : gathered) {
-    text += printable(fmt::format("{}: {} -> {}", change->what, change->before, change->after)) + "\n";
+  for (const auto& [key, alike] : gathered) {
+    text += printable(fmt::format("{}: {} -> {}", alike[0]->what, alike[0]->before, alike[0]->after)) + "\n";
+    NameMap<Strings> subjects_of_target;
+    for (const Change* change : alike) subjects_of_target[change->target].push_back(change->subject);
     NameMap<Strings> targets_with;
     for (const auto& [target, subjects] : subjects_of_target)
       targets_with[join(fold_names(subjects), ", ")].push_back(target);

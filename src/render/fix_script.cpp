@@ -139,20 +139,20 @@ std::string case_pattern(const Strings& names) {
 
 // Parts with the same lines share a branch.
 std::string case_statement(const std::vector<ScriptPart>& parts) {
-  std::vector<std::pair<std::string, Strings>> branches;
-  NameMap<size_t> by_body;
-  for (const ScriptPart& part : parts) {
-    std::string body = indented_lines(lines_of(part), "    ");
-    if (find_where(part.faults, [](const Finding& fault) { return !fault.remedy.empty(); }) == nullptr)
-      body += "    echo \"Nothing on $here that a script can mend.\"\n";
-    const auto [entry, added] = by_body.emplace(body, branches.size());
-    if (added) branches.emplace_back(std::move(body), Strings{});
-    branches[entry->second].second.push_back(part.name);
-    append(branches[entry->second].second, part.aliases);
-  }
+  const auto body_of = [](const ScriptPart& part) {
+    const bool mends = any_of(part.faults, [](const Finding& fault) { return !fault.remedy.empty(); });
+    return indented_lines(lines_of(part), "    ") +
+           (mends ? "" : "    echo \"Nothing on $here that a script can mend.\"\n");
+  };
   std::string text = "here=${1:-$(uname -n)}\ncase $here in\n";
-  for (const auto& [body, names] : branches)
+  for (const auto& [body, alike] : group_by(parts, body_of)) {
+    Strings names;
+    for (const ScriptPart* part : alike) {
+      names.push_back(part->name);
+      append(names, part->aliases);
+    }
     text += fmt::format("  {})\n{}    ;;\n", case_pattern(names), body);
+  }
   return text +
          "  *)\n"
          "    echo \"This script has no part for $here; give the name that railcheck used for it.\" >&2\n"
@@ -178,7 +178,7 @@ std::string caveats(const Report& report, const std::vector<Host>& hosts) {
 }  // namespace
 
 std::string fix_script(const Report& report, const std::vector<Host>& hosts) {
-  if (find_where(report.findings, [](const Finding& finding) { return is_fault(finding.status); }) == nullptr)
+  if (!any_of(report.findings, [](const Finding& finding) { return is_fault(finding.status); }))
     return "#!/bin/sh\n# railcheck found nothing to mend.\n" + caveats(report, hosts);
 
   ScriptParts builder(hosts);

@@ -1,6 +1,6 @@
-#include "render/junit.h"
+#include "render/formats.h"
 
-#include "render/markup.h"
+#include "base/quote.h"
 
 namespace railcheck::render {
 namespace {

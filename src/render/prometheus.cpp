@@ -1,4 +1,4 @@
-#include "render/prometheus.h"
+#include "render/formats.h"
 
 #include <ctime>
 

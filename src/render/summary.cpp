@@ -1,6 +1,5 @@
 #include "render/summary.h"
 
-#include <cctype>
 #include <set>
 
 #include "base/name_ranges.h"
@@ -11,7 +10,7 @@ namespace {
 
 constexpr size_t kMostNames = 4;
 
-bool is_name_character(char c) { return c == '_' || std::isalnum(static_cast<unsigned char>(c)) != 0; }
+bool is_name_character(char c) { return c == '_' || is_alphanumeric(c); }
 
 // Replaces whole mentions only: mlx5_1 is not a part of mlx5_10.
 std::string with_subject(const Finding& finding, std::string_view replacement) {
@@ -53,15 +52,13 @@ std::string whose(const FindingGroup& cause, std::string Finding::* part) {
 
 // Pods see the devices of their node, and often one another's.
 size_t count_devices(const Report& report, std::vector<DeviceOutline> TargetOutline::* devices) {
-  std::set<std::string_view> nodes_of_pods;
-  for (const TargetOutline& target : report.targets) {
-    if (target.kind == TargetKind::pod && !target.node.empty()) nodes_of_pods.insert(target.node);
-  }
+  const Strings nodes = nodes_of_pods(transformed(report.targets, &TargetOutline::name), report);
+  const std::set<std::string_view> with_pods(nodes.begin(), nodes.end());
   size_t count = 0;
   std::map<std::pair<std::string_view, std::string_view>, const TargetOutline*> seen_first_by;
   for (const TargetOutline& target : report.targets) {
     for (const DeviceOutline& device : target.*devices) {
-      const bool may_be_shared = !device.pci.empty() && nodes_of_pods.contains(target.node);
+      const bool may_be_shared = !device.pci.empty() && with_pods.contains(target.node);
       if (!may_be_shared ||
           seen_first_by.try_emplace({target.node, device.pci}, &target).first->second == &target)
         ++count;
@@ -74,7 +71,7 @@ size_t count_devices(const Report& report, std::vector<DeviceOutline> TargetOutl
 std::string counted(const Report& report, std::vector<DeviceOutline> TargetOutline::* devices,
                     bool TargetOutline::* seen, std::string_view noun) {
   const size_t count = count_devices(report, devices);
-  if (find_where(report.targets, [&](const TargetOutline& target) { return !(target.*seen); }) == nullptr)
+  if (!any_of(report.targets, [&](const TargetOutline& target) { return !(target.*seen); }))
     return count_of(count, noun);
   return count == 0 ? fmt::format("{}s not seen", noun) : "at least " + count_of(count, noun);
 }
@@ -91,9 +88,7 @@ Strings FindingGroup::targets() const {
 }
 
 std::string FindingGroup::summary() const {
-  Strings subjects;
-  for (const Finding* finding : findings) subjects.push_back(finding->subject);
-  return with_subject(first(), brief_list(std::move(subjects)));
+  return with_subject(first(), brief_list(transformed(findings, &Finding::subject)));
 }
 
 Strings FindingGroup::subjects_by_target() const {
@@ -133,16 +128,19 @@ std::string FindingGroup::fix_heading() const {
 }
 
 std::vector<FindingGroup> causes(const Report& report) {
-  std::vector<FindingGroup> gathered;
-  NameMap<size_t> index_of;
-  for (const Finding& finding : report.findings) {
-    const std::string key =
-        fmt::format("{}\n{}\n{}", finding.check, name_of(finding.status), likeness(finding, report));
-    const auto [entry, added] = index_of.emplace(key, gathered.size());
-    if (added) gathered.emplace_back();
-    gathered[entry->second].findings.push_back(&finding);
-  }
-  return gathered;
+  const auto cause_of = [&](const Finding& finding) {
+    return std::tuple(finding.check, finding.status, likeness(finding, report));
+  };
+  return transformed(group_by(report.findings, cause_of),
+                     [](const auto& group) { return FindingGroup{group.second}; });
+}
+
+Strings nodes_of_pods(const Strings& names, const Report& report) {
+  const std::set<std::string_view> wanted(names.begin(), names.end());
+  const auto is_wanted = [&](const TargetOutline& target) {
+    return target.kind == TargetKind::pod && !target.node.empty() && wanted.contains(target.name);
+  };
+  return transformed(pointers_where(report.targets, is_wanted), &TargetOutline::node);
 }
 
 std::string describe_targets(const Strings& names, const Report& report) {
@@ -150,16 +148,9 @@ std::string describe_targets(const Strings& names, const Report& report) {
     return (names.size() == 2 ? "both " + std::string(noun_for(report.targets)) + "s"
                               : "all " + count_of(names.size(), noun_for(report.targets)));
   }
-  const std::set<std::string_view> wanted(names.begin(), names.end());
-  Strings nodes;
-  for (const TargetOutline& target : report.targets) {
-    if (target.kind == TargetKind::pod && !target.node.empty() && wanted.contains(target.name)) {
-      nodes.push_back(target.node);
-    }
-  }
+  Strings nodes = nodes_of_pods(names, report);
   if (nodes.empty()) return brief_list(names);
-  const bool one_node =
-      std::all_of(nodes.begin(), nodes.end(), [&](const auto& node) { return node == nodes[0]; });
+  const bool one_node = all_of(nodes, [&](const auto& node) { return node == nodes[0]; });
   return fmt::format("{} ({} {})", brief_list(names), one_node ? "node" : "nodes",
                      brief_list(std::move(nodes)));
 }
@@ -197,7 +188,7 @@ std::string tally(const std::vector<FindingGroup>& causes) {
     const Finding& finding = cause.first();
     ++counts[finding.status];
     if (finding.status == Status::pass) passed.insert(finding.check);
-    if (finding.status == Status::fail || finding.status == Status::warn) faulted.insert(finding.check);
+    if (is_fault(finding.status)) faulted.insert(finding.check);
   }
   std::erase_if(passed, [&](std::string_view check) { return faulted.contains(check); });
   std::string line =
@@ -213,9 +204,7 @@ Strings other_unverified(const Report& report) {
   for (const Finding& finding : report.findings) {
     if (finding.check == kTargetReach.id) shown.insert(finding.target + ": " + finding.summary);
   }
-  Strings reasons = report.unverified;
-  std::erase_if(reasons, [&](const std::string& reason) { return shown.contains(reason); });
-  return reasons;
+  return filtered(report.unverified, [&](const std::string& reason) { return !shown.contains(reason); });
 }
 
 }  // namespace railcheck::render

@@ -31,6 +31,8 @@ struct FindingGroup {
 // In the order of the report's findings.
 std::vector<FindingGroup> causes(const Report& report);
 
+// The node of each of these targets that is a pod.
+Strings nodes_of_pods(const Strings& names, const Report& report);
 // "decode-3 (node gpu-17)", "all 16 pods", "gpu[01-04]".
 std::string describe_targets(const Strings& names, const Report& report);
 

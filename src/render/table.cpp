@@ -6,8 +6,7 @@
 namespace railcheck::render {
 
 size_t display_width(std::string_view text) {
-  const auto starts_character = [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80; };
-  return static_cast<size_t>(std::count_if(text.begin(), text.end(), starts_character));
+  return count_where(text, [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80; });
 }
 
 std::string render_table(const std::vector<Strings>& rows, size_t indent) {

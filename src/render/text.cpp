@@ -24,21 +24,11 @@ struct Label {
 };
 
 Label label_of(Status status) {
-  switch (status) {
-    case Status::fail:
-      return {"FAIL", "1;31"};
-    case Status::warn:
-      return {"WARN", "1;33"};
-    case Status::unknown:
-      return {"????", "1;35"};
-    case Status::info:
-      return {"NOTE", "36"};
-    case Status::pass:
-      return {"PASS", "32"};
-    case Status::skip:
-      break;
-  }
-  return {"SKIP", "2"};
+  if (status == Status::fail) return {"FAIL", "1;31"};
+  if (status == Status::warn) return {"WARN", "1;33"};
+  if (status == Status::unknown) return {"????", "1;35"};
+  if (status == Status::info) return {"NOTE", "36"};
+  return status == Status::pass ? Label{"PASS", "32"} : Label{"SKIP", "2"};
 }
 
 std::string sentence(std::string text) {
@@ -82,7 +72,7 @@ class TextWriter {
   bool shown_in_full(const Finding& finding) const {
     if (options_.verbose || report_.command != "check" || finding.check == kTargetReach.id) return true;
     if (options_.commands && !finding.reproduce.empty()) return true;
-    return finding.status == Status::fail || finding.status == Status::warn;
+    return is_fault(finding.status);
   }
 
   void begin_block() {
@@ -96,29 +86,23 @@ class TextWriter {
   }
 
   void write_causes() {
-    std::map<std::pair<int, std::string_view>, std::vector<const FindingGroup*>> by_check;
-    std::vector<const std::vector<const FindingGroup*>*> order;
-    for (const FindingGroup& cause : causes_) {
-      if (!shown_in_full(cause.first())) continue;
-      auto& like = by_check[{severity_rank(cause.first().status), cause.first().check}];
-      if (like.empty()) order.push_back(&like);
-      like.push_back(&cause);
-    }
+    const auto in_full =
+        pointers_where(causes_, [&](const FindingGroup& cause) { return shown_in_full(cause.first()); });
+    const auto check_of = [](const FindingGroup* cause) {
+      return std::pair(severity_rank(cause->first().status), cause->first().check);
+    };
     begin_block();
-    for (const auto* like : order) {
-      const bool cut = !options_.verbose && like->size() > kMostCausesOfACheck + 1;
-      const size_t shown = cut ? kMostCausesOfACheck : like->size();
-      for (size_t i = 0; i < shown; ++i) write_cause(*like->at(i));
-      if (cut) write_rest({like->begin() + kMostCausesOfACheck, like->end()});
+    for (const auto& [check, like] : group_by(in_full, check_of)) {
+      const bool cut = !options_.verbose && like.size() > kMostCausesOfACheck + 1;
+      const size_t shown = cut ? kMostCausesOfACheck : like.size();
+      for (size_t i = 0; i < shown; ++i) write_cause(**like[i]);
+      if (!cut) continue;
+      FindingGroup rest;
+      for (size_t i = shown; i < like.size(); ++i) append(rest.findings, (*like[i])->findings);
+      write_title(rest.first(), describe_targets(rest.targets(), report_),
+                  fmt::format("{} more like these; --verbose lists them", like.size() - shown));
+      begin_block();
     }
-  }
-
-  void write_rest(const std::vector<const FindingGroup*>& rest) {
-    FindingGroup all;
-    for (const FindingGroup* cause : rest) append(all.findings, cause->findings);
-    write_title(all.first(), describe_targets(all.targets(), report_),
-                fmt::format("{} more like these; --verbose lists them", rest.size()));
-    begin_block();
   }
 
   void write_title(const Finding& finding, const std::string& where, const std::string& summary) {
@@ -152,8 +136,7 @@ class TextWriter {
     if (!finding.fix.empty())
       text_ += render_paragraph(cause.fix_heading() + " " + sentence(finding.fix), kIndent);
     if (options_.commands) write_commands(cause);
-    if (text_.size() > title_end || finding.status == Status::fail || finding.status == Status::warn)
-      begin_block();
+    if (text_.size() > title_end || is_fault(finding.status)) begin_block();
   }
 
   // Commands are never folded, so that they can be pasted.
@@ -197,12 +180,7 @@ class TextWriter {
   }
 
   std::string how_to_see(const FindingGroup& unseen) const {
-    const Strings names = unseen.targets();
-    Strings nodes;
-    for (const TargetOutline& target : report_.targets) {
-      if (target.kind == TargetKind::pod && !target.node.empty() && has(names, target.name))
-        nodes.push_back(target.node);
-    }
+    Strings nodes = nodes_of_pods(unseen.targets(), report_);
     for (const TargetOutline& target : report_.targets) {
       if (target.kind == TargetKind::pod) continue;
       std::erase_if(nodes,

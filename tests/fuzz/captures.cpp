@@ -16,7 +16,7 @@ void run_capture(std::string_view input) {
   Report report{.command = "explain"};
   analysis::explain_capture(capture, background, report);
   const std::vector<Host> hosts = analysis::inventory_hosts(capture.inventories, background.source);
-  const checks::Findings checked = checks::run_checks(analysis::survey(hosts, {}), {});
+  const analysis::checks::Findings checked = analysis::checks::run_checks(analysis::survey(hosts, {}), {});
   for (size_t i = 0; i < hosts.size(); ++i)
     analysis::explain_inventory(capture.inventories[i], hosts[i], checked, report);
   exercise(std::move(report));

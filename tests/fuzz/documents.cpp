@@ -1,11 +1,11 @@
 // Stored snapshots and reports.
 
 #include "analysis/diff/difference.h"
-#include "analysis/topology/node_facts.h"
+#include "analysis/topology/topology.h"
 #include "fuzz/targets.h"
 #include "model/redact.h"
 #include "model/snapshot.h"
-#include "render/difference_text.h"
+#include "render/text.h"
 #include "support/hosts.h"
 
 namespace railcheck::fuzz {

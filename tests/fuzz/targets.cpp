@@ -11,10 +11,8 @@
 #include "render/deepep_sizing.h"
 #include "render/env_advice.h"
 #include "render/fix_script.h"
-#include "render/html/page.h"
+#include "render/formats.h"
 #include "render/inventory/inventory.h"
-#include "render/junit.h"
-#include "render/prometheus.h"
 #include "render/text.h"
 #include "support/hosts.h"
 
@@ -81,7 +79,7 @@ Host shrunk(Host host) {
 void exercise(const std::vector<Host>& hosts, const Policy& policy) {
   const std::vector<analysis::Topology> fleet = analysis::survey(hosts, policy);
   analysis::detail_queries(fleet);
-  Report report{.command = "check", .findings = checks::run_checks(fleet, policy)};
+  Report report{.command = "check", .findings = analysis::checks::run_checks(fleet, policy)};
   if (!hosts.front().unreachable) {
     report.targets.push_back(analysis::outline(fleet.front()));
     exercise_workload(fleet.front(), policy);

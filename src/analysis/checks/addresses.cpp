@@ -5,7 +5,7 @@
 #include "analysis/topology/gids.h"
 #include "analysis/workload/usage.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // As sysfs prints it: eight full groups.
@@ -18,25 +18,25 @@ std::string gid_file_text(const Gid& gid) {
   return join(groups, ":");
 }
 
-bool has_routable_gid(const Nic* nic) { return nic->gid != nullptr && analysis::is_routable(*nic->gid); }
+bool has_routable_gid(const Nic* nic) { return nic->gid != nullptr && is_routable(*nic->gid); }
 
 // On a node whose rails are all without an address, those of its pods show that this is meant.
 bool is_addressed_by_pods(const CheckContext& context, const Nic& nic) {
   const Nics rails = working_rails(context, Transport::roce);
-  if (has_own_network(context.host) || find_where(rails, has_routable_gid) != nullptr) return false;
+  if (has_own_network(context.host) || any_of(rails, has_routable_gid)) return false;
   // A card always has an interface somewhere. A tree may be that of a pod.
   const bool moved = nic.pci != nullptr && nic.interface == nullptr && nic.device->netdevs.empty() &&
                      context.host.network.interfaces.known() && context.host.target.kind != TargetKind::root;
-  const auto of_a_pod = [&](const Gid& gid) { return analysis::is_routable(gid) && nic.gid != nullptr; };
+  const auto of_a_pod = [&](const Gid& gid) { return is_routable(gid) && nic.gid != nullptr; };
   return moved || (nic.pci != nullptr && nic.pci->sriov_numvfs.value_or(0) > 0) ||
-         find_where(*nic.port->gids, of_a_pod) != nullptr;
+         any_of(*nic.port->gids, of_a_pod);
 }
 
 Finding left_to_pods(const CheckContext& context, const Nic& nic) {
   Finding finding{.status = Status::info,
                   .subject = nic.name,
                   .summary = nic.name + " has no address on the node itself: its pods or VFs have theirs"};
-  if (context.policy.stacks.empty() || analysis::only_watches(context.topology)) return finding;
+  if (context.policy.stacks.empty() || only_watches(context.topology)) return finding;
   finding.status = Status::warn;
   finding.consequence = "A workload in the node's own network namespace cannot use it.";
   finding.fix = "check the pods instead, or give its interface an address";
@@ -57,7 +57,7 @@ Finding no_usable_gid(const CheckContext& context, const Nic& nic, bool others_h
     finding.fix = has_own_network(context.host) ? "attach this rail's network to the pod"
                                                 : "give its interface an address";
   } else {
-    const bool v1 = !analysis::is_link_local(*nic.gid);
+    const bool v1 = !is_link_local(*nic.gid);
     finding.observed = v1 ? "RoCE v1 only" : "link-local only";
     finding.summary = fmt::format("{} has no routable RoCE v2 GID: {}", nic.name, finding.observed);
     finding.consequence =
@@ -84,7 +84,7 @@ Findings check_gids(const CheckContext& context) {
   Findings found;
   Readings readings;
   const Nics rails = working_rails(context, Transport::roce);
-  const bool any_routable = find_where(rails, has_routable_gid) != nullptr;
+  const bool any_routable = any_of(rails, has_routable_gid);
   for (const Nic* nic : rails) {
     // A pod that was not given the device was not given its network either.
     if (!nic->usable && has_own_network(context.host)) continue;
@@ -96,8 +96,7 @@ Findings check_gids(const CheckContext& context) {
       found.push_back(no_usable_gid(context, *nic, any_routable));
     } else if (!nic->gid->type.known()) {
       found.push_back(not_seen(context, nic->name, "GID types", nic->gid->type.gap()));
-    } else if (has_own_network(context.host) &&
-               analysis::gid_owner(context.host, *nic->gid) == analysis::GidOwner::unknown) {
+    } else if (has_own_network(context.host) && gid_owner(context.host, *nic->gid) == GidOwner::unknown) {
       found.push_back(not_seen(context, nic->name, "whose the GIDs are",
                                gap_or("the addresses are not visible", context.host.network.interfaces,
                                       fact_of(nic->interface, &Interface::addresses), nic->gid->netdev)));
@@ -160,4 +159,4 @@ std::vector<Check> address_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -4,7 +4,7 @@
 
 #include "analysis/checks/check.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 // Each area's file declares its checks in one of these; all_checks() joins them.
 std::vector<Check> device_checks();
@@ -30,4 +30,4 @@ std::vector<Check> rendezvous_checks();
 std::vector<Check> setting_checks();
 std::vector<Check> container_checks();
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -3,7 +3,7 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/routing.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 Findings check_arp(const CheckContext& context) {
@@ -25,13 +25,13 @@ Findings check_arp(const CheckContext& context) {
       continue;
     }
     // arp_filter and a strict rp_filter both go by the route back to the asker, so they need source routing.
-    const std::vector<analysis::RailRoute> routes = routes_of(host, *nic, false);
+    const std::vector<RailRoute> routes = routes_of(host, *nic, false);
     const RouteLookup* unbound = routes.empty() ? nullptr : routes.front().unbound;
     const bool routed = unbound != nullptr && unbound->route.known() && !leaves_elsewhere(*nic, unbound);
     const auto* loud = find_where(sharers, [&](const Interface* sharer) {
-      const bool is_rail = find_where(context.topology.nics, [&](const Nic& other) {
-                             return other.interface == sharer && other.role == NicRole::rail;
-                           }) != nullptr;
+      const bool is_rail = any_of(context.topology.nics, [&](const Nic& other) {
+        return other.interface == sharer && other.role == NicRole::rail;
+      });
       const bool filters = effective_setting(host, *sharer, "arp_filter").value_or(0) != 0;
       return (sharer == nic->interface || !is_rail) && !filters && !answers_only_for_itself(host, *sharer);
     });
@@ -80,4 +80,4 @@ std::vector<Check> arp_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

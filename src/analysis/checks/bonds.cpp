@@ -4,10 +4,10 @@
 #include "analysis/checks/rails.h"
 #include "analysis/topology/bond.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-Finding degraded_bond(const CheckContext& context, const Nic& nic, const analysis::BondState& state) {
+Finding degraded_bond(const CheckContext& context, const Nic& nic, const BondState& state) {
   const size_t members = nic.bond->bond->members.size();
   Finding finding{
       .status = state.aggregates ? Status::fail : Status::warn,
@@ -71,10 +71,10 @@ Findings check_bonds(const CheckContext& context) {
       continue;
     }
     const std::vector<BondMember> members = nic->bond->bond.value_or(Bond{}).members;
-    const analysis::BondState state = analysis::bond_state(context.host, *nic->bond);
+    const BondState state = bond_state(context.host, *nic->bond);
     // A member that carries nothing may be in another aggregator.
     const auto idle = [](const BondMember& member) { return !member.active.is(true); };
-    const bool may_stray = state.aggregates && find_where(members, idle) != nullptr;
+    const bool may_stray = state.aggregates && any_of(members, idle);
     const BondMember* unread = find_where(members, [&](const BondMember& member) {
       return !member.up.known() || (may_stray && member.aggregator.hidden());
     });
@@ -102,4 +102,4 @@ std::vector<Check> bond_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

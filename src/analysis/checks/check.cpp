@@ -3,36 +3,20 @@
 #include <set>
 
 #include "analysis/checks/areas.h"
-#include "analysis/workload/prediction.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "model/waivers.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 std::vector<Check> join_areas() {
   std::vector<Check> checks;
-  append(checks, device_checks());
-  append(checks, port_checks());
-  append(checks, address_checks());
-  append(checks, bond_checks());
-  append(checks, pcie_link_checks());
-  append(checks, platform_checks());
-  append(checks, gpu_checks());
-  append(checks, gpu_rail_checks());
-  append(checks, gpu_fabric_checks());
-  append(checks, qos_checks());
-  append(checks, egress_checks());
-  append(checks, arp_checks());
-  append(checks, counter_checks());
-  append(checks, fleet_checks());
-  append(checks, profile_checks());
-  append(checks, transport_checks());
-  append(checks, packet_checks());
-  append(checks, rendezvous_checks());
-  append(checks, setting_checks());
-  append(checks, container_checks());
+  for (const auto area :
+       {device_checks,    port_checks,   address_checks,    bond_checks,       pcie_link_checks,
+        platform_checks,  gpu_checks,    gpu_rail_checks,   gpu_fabric_checks, qos_checks,
+        egress_checks,    arp_checks,    counter_checks,    fleet_checks,      profile_checks,
+        transport_checks, packet_checks, rendezvous_checks, setting_checks,    container_checks})
+    append(checks, area());
   return checks;
 }
 
@@ -55,14 +39,14 @@ Findings run_check(const Check& check, const std::vector<CheckContext>& contexts
   return all;
 }
 
-bool is_device(const analysis::Topology& topology, const std::string& subject) {
+bool is_device(const Topology& topology, const std::string& subject) {
   const auto named = [&](const auto& device) { return device.name == subject; };
-  return find_where(topology.nics, named) != nullptr || find_where(topology.gpus, named) != nullptr;
+  return any_of(topology.nics, named) || any_of(topology.gpus, named);
 }
 
 // One cause gives one finding, as grave as the worst that follows from it.
-void drop_consequences(Findings& findings, const std::vector<CheckContext>& contexts) {
-  NameMap<const analysis::Topology*> topologies;
+Findings without_consequences(Findings findings, const std::vector<CheckContext>& contexts) {
+  NameMap<const Topology*> topologies;
   for (const CheckContext& context : contexts) topologies[context.host.target.name] = &context.topology;
   NameMap<std::vector<Finding*>> faults;  // by check and target
   for (Finding& finding : findings) {
@@ -83,11 +67,7 @@ void drop_consequences(Findings& findings, const std::vector<CheckContext>& cont
       }
     }
   }
-  Findings kept;
-  for (Finding& finding : findings) {
-    if (!dropped.contains(&finding)) kept.push_back(std::move(finding));
-  }
-  findings = std::move(kept);
+  return filtered(findings, [&](const Finding& finding) { return !dropped.contains(&finding); });
 }
 
 }  // namespace
@@ -101,14 +81,12 @@ const Check* find_check(std::string_view id) {
   return find_where(all_checks(), [&](const Check& check) { return check.finding.id == id; });
 }
 
-Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& policy) {
-  std::vector<const analysis::Topology*> reached;
-  for (const analysis::Topology& topology : fleet) {
-    if (topology.host != nullptr && !topology.host->unreachable) reached.push_back(&topology);
-  }
-  std::vector<analysis::Prediction> predictions(reached.size());
+Findings run_checks(const std::vector<Topology>& fleet, const Policy& policy) {
+  const auto reached = pointers_where(
+      fleet, [](const Topology& each) { return each.host != nullptr && !each.host->unreachable; });
+  std::vector<Prediction> predictions(reached.size());
   parallel_for(reached.size(), computing_threads(),
-               [&](size_t i) { predictions[i] = analysis::predict(*reached[i], policy); });
+               [&](size_t i) { predictions[i] = predict(*reached[i], policy); });
   std::vector<CheckContext> contexts;
   contexts.reserve(reached.size());
   for (size_t i = 0; i < reached.size(); ++i)
@@ -120,8 +98,7 @@ Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& 
                [&](size_t i) { by_check[i] = run_check(checks[i], contexts); });
   Findings all;
   for (Findings& found : by_check) append(all, std::exchange(found, {}));
-  drop_consequences(all, contexts);
-  return all;
+  return without_consequences(std::move(all), contexts);
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

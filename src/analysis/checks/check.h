@@ -4,20 +4,17 @@
 #include <vector>
 
 #include "analysis/topology/topology.h"
+#include "analysis/workload/prediction.h"
 #include "model/finding.h"
 #include "model/finding_id.h"
 
-namespace railcheck::analysis {
-struct Prediction;
-}
-
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 // One reachable target, as checks see it.
 struct CheckContext {
   const Host& host;
-  const analysis::Topology& topology;
-  const analysis::Prediction& prediction;  // what its libraries will choose
+  const Topology& topology;
+  const Prediction& prediction;  // what its libraries will choose
   const Policy& policy;
 };
 
@@ -39,6 +36,6 @@ struct Check {
 const std::vector<Check>& all_checks();
 const Check* find_check(std::string_view id);
 
-Findings run_checks(const std::vector<analysis::Topology>& fleet, const Policy& policy);
+Findings run_checks(const std::vector<Topology>& fleet, const Policy& policy);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

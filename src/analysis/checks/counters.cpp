@@ -4,7 +4,7 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // Half of the interface's carrier_changes. It stands in where the port's own count of drops is hidden.
@@ -43,9 +43,7 @@ std::vector<CountedRail> counted_rails(const CheckContext& context) {
       return count.counter->signal == Signal::link_down && rail.sees_the_wire(*count.counter);
     };
     // An interface that is handed from pod to pod loses its carrier each time.
-    if (find_where(rail.counts, counts_drops) != nullptr || nic->virtual_function ||
-        has_own_network(context.host))
-      continue;
+    if (any_of(rail.counts, counts_drops) || nic->virtual_function || has_own_network(context.host)) continue;
     uint64_t losses = 0;
     for (const Interface* port : nic->physical_interfaces) losses += port->carrier_changes.value_or(0) / 2;
     rail.counts.push_back({&carrier_losses(), losses});
@@ -71,10 +69,9 @@ Finding with_counter(const CheckContext& context, const Nic& nic, const CounterI
                           shell_quote(fmt::format("{}/{}", nic.device->name, nic.port->number)), name)
             : "grep -Hvx 0 " + port_file(nic, fmt::format("hw_counters/{}", name));
   } else {
-    Strings commands;
-    for (const Interface* interface : nic.physical_interfaces) {
-      commands.push_back("ethtool -S " + shell_quote(interface->name));
-    }
+    const Strings commands = transformed(nic.physical_interfaces, [](const Interface* port) {
+      return "ethtool -S " + shell_quote(port->name);
+    });
     finding.reproduce = fmt::format("({}) | grep '{}: [1-9]'", join(commands, "; "), name);
   }
   finding.reproduce_shows = name;
@@ -365,4 +362,4 @@ std::vector<Check> counter_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -6,7 +6,7 @@
 #include "analysis/topology/roles.h"
 #include "hardware/nic_drivers.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // A card that Linux drives, but whose RDMA half has no driver loaded.
@@ -15,7 +15,7 @@ std::string missing_rdma_module(const Host& host) {
   for (const NicDriver& driver : nic_drivers()) {
     if (driver.rdma_module.empty() || host.module(driver.rdma_module) != nullptr) continue;
     const auto is_bound = [&](const PciDevice& device) { return device.driver.is(driver.pci_driver); };
-    if (find_where(host.pci.or_empty(), is_bound) != nullptr) return std::string(driver.rdma_module);
+    if (any_of(host.pci.or_empty(), is_bound)) return std::string(driver.rdma_module);
   }
   return "";
 }
@@ -69,12 +69,12 @@ Finding no_verbs_module() {
 bool lacks_verbs_module(const Host& host) {
   const auto has_node = [](const RdmaDevice& device) { return !device.uverbs.is_absent(); };
   return host.module("ib_core") != nullptr && host.module("ib_uverbs") == nullptr &&
-         find_where(*host.rdma, has_node) == nullptr;
+         !any_of(*host.rdma, has_node);
 }
 
 Findings check_rdma_devices(const CheckContext& context) {
   const Host& host = context.host;
-  if (const std::optional<Gap> gap = analysis::unseen_devices(context.topology))
+  if (const std::optional<Gap> gap = unseen_devices(context.topology))
     return {not_seen(context, "", host.rdma.hidden() ? "RDMA devices" : "RDMA ports", *gap)};
   const size_t devices = host.rdma.or_empty().size();
   const size_t rails = context.topology.rails().size();
@@ -97,7 +97,7 @@ Findings check_roles(const CheckContext& context) {
   Findings found;
   for (const Nic& nic : context.topology.nics) {
     if (nic.role == NicRole::rail || nic.role == NicRole::management || nic.software ||
-        analysis::rule_for(nic, context.policy) != nullptr)
+        rule_for(nic, context.policy) != nullptr)
       continue;
     const Gap gap =
         gap_or("", nic.port->state, nic.port->link_layer, nic.active ? nic.port->rate_gbps : Fact<double>(),
@@ -112,18 +112,16 @@ Findings check_roles(const CheckContext& context) {
 
 Findings check_rail_count(const CheckContext& context) {
   const Nics rails = context.topology.rails();
-  if (!context.policy.rails || rails.empty() || analysis::unseen_devices(context.topology)) return {};
+  if (!context.policy.rails || rails.empty() || unseen_devices(context.topology)) return {};
   const auto expected = static_cast<size_t>(*context.policy.rails);
   if (rails.size() == expected) return {passed(count_of(expected, "rail") + ", as the policy expects")};
-  Strings names;
-  for (const Nic* nic : rails) names.push_back(nic->name);
   const bool fewer = rails.size() < expected;
   return {{.status = fewer ? Status::fail : Status::warn,
            .summary = fmt::format("{}, not {}", count_of(rails.size(), "rail"), expected),
            .observed = std::to_string(rails.size()),
            .expected = std::to_string(expected),
            .basis = "the policy",
-           .consequence = fmt::format("The rails are {}.", list_of(names, 16)),
+           .consequence = fmt::format("The rails are {}.", list_of(transformed(rails, &Nic::name), 16)),
            .fix = fewer ? "find the missing NIC; `railcheck show nics` gives each port's role and the reason"
                         : "give the other ports their roles with [[nic]] in the policy",
            .owner = network_owner(context.host),
@@ -216,8 +214,7 @@ Findings check_driver(const CheckContext& context) {
 
 bool is_vf_of_a_rail(const Nic& nic, const Nics& rails) {
   if (nic.pci == nullptr || !nic.pci->physfn.known()) return false;
-  return find_where(rails, [&](const Nic* rail) { return rail->device->pci.is(*nic.pci->physfn); }) !=
-         nullptr;
+  return any_of(rails, [&](const Nic* rail) { return rail->device->pci.is(*nic.pci->physfn); });
 }
 
 Findings check_guids(const CheckContext& context) {
@@ -272,8 +269,7 @@ Findings check_vf_counts(const CheckContext& context) {
     const Fact<int>& vfs = fact_of(nic->pci, &PciDevice::sriov_numvfs);
     if (vfs.hidden()) found.push_back(not_seen(context, nic->name, "VF count", vfs.gap()));
     if (!count || counts.size() < 2) continue;
-    std::vector<int> more = counts;
-    std::erase_if(more, [&](int other) { return other <= *count; });
+    const std::vector<int> more = filtered(counts, [&](int other) { return other > *count; });
     const Majority<int> usual = majority_of(more);
     const std::string file = pci_file(nic->pci->address, "sriov_numvfs");
     readings.add(file, std::to_string(*count));
@@ -316,9 +312,9 @@ Strings mad_kinds(const Host& host, const Nic& nic) {
 // Some healthy machines have none at all, so only a gap among like adapters counts.
 Findings check_mad_devices(const CheckContext& context) {
   Findings found;
-  Nics rails = working_rails(context, Transport::infiniband);
-  std::erase_if(rails,
-                [](const Nic* nic) { return nic->virtual_function || !nic->device->mad_devices.known(); });
+  const Nics rails = filtered(working_rails(context, Transport::infiniband), [](const Nic* nic) {
+    return !nic->virtual_function && nic->device->mad_devices.known();
+  });
   bool judged = false;
   for (const Nic* nic : rails) {
     const Strings own = mad_kinds(context.host, *nic);
@@ -392,4 +388,4 @@ std::vector<Check> device_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -2,9 +2,8 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/routing.h"
-#include "analysis/workload/prediction.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // Tied to an interface that has no route, the kernel does not refuse: it takes the peer for a neighbour.
@@ -15,7 +14,7 @@ bool leads_nowhere(const Host& host, const Nic& nic, const RouteLookup& lookup) 
   const auto serves = [&](const Route& route) {
     return route.interface == nic.interface->name && covers(route.destination, *peer);
   };
-  return host.network.routes.known() && find_where(*host.network.routes, serves) == nullptr;
+  return host.network.routes.known() && !any_of(*host.network.routes, serves);
 }
 
 Reproduction lookup_evidence(const RouteLookup& lookup) {
@@ -26,13 +25,6 @@ Reproduction lookup_evidence(const RouteLookup& lookup) {
   if (!lookup.route.known()) return {command + " 2>&1", "RTNETLINK answers"};
   const std::string via = lookup.route->gateway.empty() ? "" : fmt::format("via {} ", lookup.route->gateway);
   return {command, fmt::format("{}dev {}", via, lookup.route->interface)};
-}
-
-Finding with_lookup(const RouteLookup& lookup, Finding finding) {
-  Reproduction evidence = lookup_evidence(lookup);
-  finding.reproduce = std::move(evidence.command);
-  finding.reproduce_shows = std::move(evidence.shows);
-  return finding;
 }
 
 Finding misrouted_rail(const CheckContext& context, const Nic& nic, const RouteLookup& lookup) {
@@ -68,25 +60,24 @@ Finding misrouted_rail(const CheckContext& context, const Nic& nic, const RouteL
       append(finding.remedy, source_routing_remedy(context, *rail));
     }
   }
-  return with_lookup(lookup, finding);
+  return with_evidence(lookup_evidence(lookup), finding);
 }
 
 Finding unrouted_rail(const CheckContext& context, const Nic& nic, const RouteLookup& lookup) {
-  return with_lookup(lookup,
-                     {.status = lookup.route.known() ? Status::warn : Status::fail,
-                      .subject = nic.name,
-                      .summary = nic.name + " has no route to its peers on the same rail",
-                      .observed = "no route to " + lookup.query.destination,
-                      .expected = "a route through " + nic.interface->name,
-                      .basis = "the kernel's route from the rail's own address",
-                      .consequence = fmt::format("It is in {}, and connections to {} time out.",
-                                                 nic.subnet->network().text(), lookup.query.destination),
-                      .fix = "add a route through this rail's gateway, or correct the address",
-                      .owner = network_owner(context.host)});
+  return with_evidence(lookup_evidence(lookup),
+                       {.status = lookup.route.known() ? Status::warn : Status::fail,
+                        .subject = nic.name,
+                        .summary = nic.name + " has no route to its peers on the same rail",
+                        .observed = "no route to " + lookup.query.destination,
+                        .expected = "a route through " + nic.interface->name,
+                        .basis = "the kernel's route from the rail's own address",
+                        .consequence = fmt::format("It is in {}, and connections to {} time out.",
+                                                   nic.subnet->network().text(), lookup.query.destination),
+                        .fix = "add a route through this rail's gateway, or correct the address",
+                        .owner = network_owner(context.host)});
 }
 
-std::optional<Finding> egress_fault(const CheckContext& context, const Nic& nic,
-                                    const analysis::RailRoute& route) {
+std::optional<Finding> egress_fault(const CheckContext& context, const Nic& nic, const RailRoute& route) {
   const RouteLookup& bound = *route.bound;
   if (bound.route.hidden()) return not_seen(context, nic.name, "routes of the rails", bound.route.gap());
   if (leads_nowhere(context.host, nic, bound)) return unrouted_rail(context, nic, bound);
@@ -114,11 +105,11 @@ Findings check_egress(const CheckContext& context) {
     }
   }
   for (const Nic* nic : rails) {
-    const std::vector<analysis::RailRoute> routes = routes_of(context.host, *nic, false);
+    const std::vector<RailRoute> routes = routes_of(context.host, *nic, false);
     std::optional<Finding> worst;
     if (routes.empty())
       worst = not_seen(context, nic->name, "routes of the rails", unseen("no peer to ask about"));
-    for (const analysis::RailRoute& route : routes) {
+    for (const RailRoute& route : routes) {
       const std::optional<Finding> fault = egress_fault(context, *nic, route);
       if (fault && (!worst || severity_rank(fault->status) < severity_rank(worst->status))) worst = fault;
     }
@@ -126,7 +117,7 @@ Findings check_egress(const CheckContext& context) {
       found.push_back(*worst);
       continue;
     }
-    const analysis::RailRoute& route = routes.front();
+    const RailRoute& route = routes.front();
     const bool unbound = route.unbound->route.known() && !leaves_elsewhere(*nic, route.unbound);
     commands.push_back(lookup_evidence(unbound ? *route.unbound : *route.bound).command);
     interfaces.push_back("dev " + nic->interface->name);
@@ -143,7 +134,7 @@ Findings check_cross_rail(const CheckContext& context) {
   Findings found;
   const RouteLookup* routed = nullptr;
   for (const Nic* nic : routed_rails(context)) {
-    const std::vector<analysis::RailRoute> routes = routes_of(context.host, *nic, true);
+    const std::vector<RailRoute> routes = routes_of(context.host, *nic, true);
     if (routes.empty()) continue;
     const RouteLookup& lookup = *routes.front().bound;
     if (lookup.route.hidden()) {
@@ -155,8 +146,8 @@ Findings check_cross_rail(const CheckContext& context) {
       return {{.status = Status::skip,
                .summary = "the rails have no routes to each other, and nothing seen needs them"}};
     } else {
-      found.push_back(with_lookup(
-          lookup,
+      found.push_back(with_evidence(
+          lookup_evidence(lookup),
           {.status = Status::warn,
            .subject = nic->name,
            .summary = nic->name + " has no route to the other rails",
@@ -169,7 +160,7 @@ Findings check_cross_rail(const CheckContext& context) {
     }
   }
   if (!found.empty() || routed == nullptr) return found;
-  return {with_lookup(*routed, passed("every rail has a route to the next"))};
+  return {with_evidence(lookup_evidence(*routed), passed("every rail has a route to the next"))};
 }
 
 }  // namespace
@@ -188,4 +179,4 @@ std::vector<Check> egress_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

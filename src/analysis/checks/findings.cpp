@@ -1,22 +1,12 @@
 #include "analysis/checks/findings.h"
 
-#include "model/waivers.h"
-
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 std::string_view default_reason(GapKind kind) {
-  switch (kind) {
-    case GapKind::absent:
-      return "not reported";
-    case GapKind::denied:
-      return "not permitted";
-    case GapKind::failed:
-      return "could not be read";
-    case GapKind::unseen:
-      break;
-  }
-  return "not collected";
+  if (kind == GapKind::absent) return "not reported";
+  if (kind == GapKind::denied) return "not permitted";
+  return kind == GapKind::failed ? "could not be read" : "not collected";
 }
 
 std::string way_to_see(const Host& host, const Gap& gap) {
@@ -26,6 +16,12 @@ std::string way_to_see(const Host& host, const Gap& gap) {
 }
 
 }  // namespace
+
+Finding with_evidence(Reproduction evidence, Finding finding) {
+  finding.reproduce = std::move(evidence.command);
+  finding.reproduce_shows = std::move(evidence.shows);
+  return finding;
+}
 
 Finding passed(std::string summary, std::string reproduce, std::optional<std::string> shows) {
   return {.status = Status::pass,
@@ -43,15 +39,13 @@ Finding not_seen(const CheckContext& context, std::string subject, std::string_v
 }
 
 Findings or_pass(Findings found, Finding pass, bool judged) {
-  const bool quiet = std::all_of(found.begin(), found.end(),
-                                 [](const Finding& finding) { return finding.status == Status::info; });
+  const bool quiet = all_of(found, [](const Finding& finding) { return finding.status == Status::info; });
   if (judged && quiet) found.push_back(std::move(pass));
   return found;
 }
 
 bool finds_fault(const CheckContext& context, std::string_view check, std::string_view subject) {
-  const Findings found = find_check(check)->on_target(context);
-  return std::any_of(found.begin(), found.end(), [&](const Finding& finding) {
+  return any_of(find_check(check)->on_target(context), [&](const Finding& finding) {
     return finding.subject == subject && is_fault(finding.status);
   });
 }
@@ -60,4 +54,4 @@ bool in_pod(const Host& host) { return host.target.kind == TargetKind::pod || ho
 
 Owner resource_owner(const Host& host) { return in_pod(host) ? Owner::pod : Owner::node; }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

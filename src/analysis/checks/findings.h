@@ -3,8 +3,6 @@
 // What keeps a check short. A fault is written in place, with designated initialisers:
 //   found.push_back({.status = Status::fail, .subject = nic.name, .summary = ..., .owner = Owner::node});
 
-#include <fmt/core.h>
-
 #include <string>
 #include <string_view>
 
@@ -12,7 +10,15 @@
 #include "base/quote.h"
 #include "base/text.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
+
+// A command, and text that its output contains.
+struct Reproduction {
+  std::string command;
+  std::optional<std::string> shows;
+};
+
+Finding with_evidence(Reproduction evidence, Finding finding);
 
 // `shows` is text that the output of `reproduce` contains for as long as the finding holds.
 Finding passed(std::string summary, std::string reproduce = "", std::optional<std::string> shows = {});
@@ -55,4 +61,4 @@ bool in_pod(const Host& host);
 // Who gives the workload its devices and limits.
 Owner resource_owner(const Host& host);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

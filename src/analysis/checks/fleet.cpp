@@ -4,10 +4,9 @@
 #include "analysis/checks/peer_comparison.h"
 #include "analysis/checks/qos.h"
 #include "analysis/topology/devices.h"
-#include "analysis/topology/nics.h"
 #include "hardware/nic_drivers.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 PeerRule always(Status status, const char* consequence, const char* fix) {
@@ -51,7 +50,7 @@ Findings check_fleet_rate(const std::vector<CheckContext>& contexts) {
       if (!gbps) continue;
       // One model of GPU is sold beside several models of NIC. A rail with the policy's rate is fast enough.
       comparison.add(
-          analysis::model_name(context.host, *nic->device) + (nic->bandwidth.lower_bound ? ", at least" : ""),
+          model_name(context.host, *nic->device) + (nic->bandwidth.lower_bound ? ", at least" : ""),
           {&context, nic, format_gbps(*gbps), std::min(*gbps, context.policy.rail_gbps.value_or(*gbps)),
            rate_evidence(*nic)});
     }
@@ -64,10 +63,8 @@ Findings check_fleet_rate(const std::vector<CheckContext>& contexts) {
 Findings check_fleet_link_layer(const std::vector<CheckContext>& contexts) {
   PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
-    std::vector<Transport> transports;
     const Nics rails = working_rails(context);
-    for (const Nic* nic : rails) transports.push_back(nic->transport);
-    const Transport usual = majority_of(transports).value;
+    const Transport usual = majority_of(transformed(rails, &Nic::transport)).value;
     if (usual != Transport::infiniband && usual != Transport::roce) continue;
     const Nic& nic = **find_where(rails, [&](const Nic* rail) { return rail->transport == usual; });
     const bool infiniband = usual == Transport::infiniband;
@@ -89,7 +86,7 @@ Findings check_fleet_firmware(const std::vector<CheckContext>& contexts) {
       const std::string version = nic->device->firmware.value_or("");
       if (version.empty() || nic->software) continue;
       comparison.add(
-          nic->device->board_id.value_or(analysis::model_name(context.host, *nic->device)),
+          nic->device->board_id.value_or(model_name(context.host, *nic->device)),
           {&context, nic, "firmware " + version, 0, {"cat " + rdma_file(*nic, "fw_ver"), version}});
     }
   }
@@ -137,15 +134,13 @@ Findings check_fleet_drivers(const std::vector<CheckContext>& contexts) {
 }
 
 PeerValue pfc_value(const CheckContext& context, const QosPort& port) {
-  Strings priorities;
-  for (const int priority : analysis::priorities_in(port.chain.dcb->pfc_mask))
-    priorities.push_back(std::to_string(priority));
+  const Strings priorities = to_strings(priorities_in(port.chain.dcb->pfc_mask));
   return {
       &context,
       port.nic,
       priorities.empty() ? "no PFC"
                          : fmt::format("PFC on priority {} under {} trust", list_of(priorities),
-                                       name_of(analysis::trust_of(*port.chain.dcb))),
+                                       name_of(trust_of(*port.chain.dcb))),
       priorities.empty() ? 0.0 : 1.0,
       {context.host.settled_by.empty() ? fmt::format("dcb pfc show dev {} prio-pfc", port.interface()) : ""}};
 }
@@ -157,7 +152,7 @@ Findings check_fleet_qos(const std::vector<CheckContext>& contexts) {
   for (const CheckContext& context : contexts) {
     const bool lossy = context.policy.lossless == false;
     for (const Nic* nic : working_rails(context, Transport::roce)) {
-      const QosPort port{nic, analysis::qos_chain(*nic)};
+      const QosPort port{nic, qos_chain(*nic)};
       if (!port.chain.dcb.known()) continue;
       PeerValue value = pfc_value(context, port);
       if (lossy || value.rank > 0) settings.add("", value);
@@ -167,8 +162,8 @@ Findings check_fleet_qos(const std::vector<CheckContext>& contexts) {
   }
   const auto differs = [](const PeerValue& value, const Peers& peers) -> std::optional<Finding> {
     const CheckContext& context = *value.context;
-    const QosPort own{value.nic, analysis::qos_chain(*value.nic)};
-    const Dcb theirs = *analysis::qos_chain(*peers.example->nic).dcb;
+    const QosPort own{value.nic, qos_chain(*value.nic)};
+    const Dcb theirs = *qos_chain(*peers.example->nic).dcb;
     // Where only its own settings suit the workload, the others are at fault, and their checks say so.
     QosPort changed = own;
     changed.chain.dcb = theirs;
@@ -216,7 +211,7 @@ PeerValue count_value(const CheckContext& context, size_t count, std::string_vie
 Findings check_fleet_gpu_count(const std::vector<CheckContext>& contexts) {
   PeerComparison comparison(contexts, Alike::by_product);
   for (const CheckContext& context : contexts) {
-    const size_t gpus = analysis::pci_gpus(context.host).size();
+    const size_t gpus = pci_gpus(context.host).size();
     if (gpus == 0 && !may_have_lost_its_gpus(context)) continue;
     comparison.add(
         "", count_value(context, gpus, "GPU", in_pod(context.host) ? std::nullopt : context.policy.gpus));
@@ -233,14 +228,14 @@ Findings check_fleet_gpu_count(const std::vector<CheckContext>& contexts) {
 }
 
 std::optional<Finding> fewer_rails(const PeerValue& value, const Peers& peers) {
-  const analysis::Topology& own = value.context->topology;
-  const analysis::Topology& theirs = peers.example->context->topology;
+  const Topology& own = value.context->topology;
+  const Topology& theirs = peers.example->context->topology;
   // Rails that do not divide among the GPUs are spare, as a ninth is beside eight GPUs.
   const size_t gpus = std::max(own.gpus.size(), theirs.gpus.size());
   const size_t rails = theirs.rails().size();
   size_t needed = gpus == 0 || rails < gpus ? rails : rails / gpus * gpus;
   // A pod with a part of its node may have asked for no more than a rail for each GPU.
-  if (in_pod(*own.host) && gpus < analysis::pci_gpus(*own.host).size()) needed = std::min(needed, gpus);
+  if (in_pod(*own.host) && gpus < pci_gpus(*own.host).size()) needed = std::min(needed, gpus);
   if (own.rails().size() >= needed) return std::nullopt;
   // Without GPUs, little shows that two machines were built alike.
   return Finding{.status = gpus > 0 || peers.are_most() ? Status::fail : Status::warn,
@@ -399,4 +394,4 @@ std::vector<Check> fleet_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -6,21 +6,16 @@
 #include "analysis/workload/prediction.h"
 #include "hardware/gpus.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 std::vector<const Nvlink*> live_nvlinks(const Gpu& gpu) {
-  std::vector<const Nvlink*> links;
-  if (gpu.nvml == nullptr) return links;
-  for (const Nvlink& link : gpu.nvml->nvlinks.or_empty()) {
-    if (link.active) links.push_back(&link);
-  }
-  return links;
+  if (gpu.nvml == nullptr) return {};
+  return pointers_where(gpu.nvml->nvlinks.or_empty(), &Nvlink::active);
 }
 
 bool is_on_nvswitch(const Gpu& gpu) {
-  const std::vector<const Nvlink*> links = live_nvlinks(gpu);
-  return find_where(links, [](const Nvlink* link) { return link->peer == NvlinkPeer::nvswitch; }) != nullptr;
+  return any_of(live_nvlinks(gpu), [](const Nvlink* link) { return link->peer == NvlinkPeer::nvswitch; });
 }
 
 std::string nvlink_command(const Gpu& gpu, std::string_view option) {
@@ -48,7 +43,7 @@ LinkExpectation expected_nvlinks(const CheckContext& context, const Gpu& gpu) {
   const auto listed = static_cast<int>(gpu.nvml->nvlinks.or_empty().size());
   // A guest with a part of a board is given only the links within that part.
   const bool whole_board = !context.host.box.guest.is(true);
-  const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
+  const bool has_switches = any_of(context.host.pci.or_empty(), is_nvswitch);
   const bool meant_to_link = linked || (has_switches && context.topology.gpus.size() > 1);
   if (meant_to_link && whole_board && expectation.links < std::min(of_model, listed))
     return {of_model, "the model"};
@@ -179,8 +174,8 @@ Findings check_nvlink_errors(const CheckContext& context) {
 }
 
 int xgmi_links(const KfdGpu& node) {
-  const auto is_xgmi = [](const KfdLink& link) { return link.type == kKfdLinkXgmi; };
-  return static_cast<int>(std::count_if(node.links.begin(), node.links.end(), is_xgmi));
+  return static_cast<int>(
+      count_where(node.links, [](const KfdLink& link) { return link.type == kKfdLinkXgmi; }));
 }
 
 // KFD lists a link for each partition of each peer, so only GPUs that are partitioned alike compare.
@@ -259,7 +254,7 @@ std::optional<Finding> fabric_fault(const Gpu& gpu, const GpuFabric& fabric) {
 
 Findings check_fabric_state(const CheckContext& context) {
   constexpr int kOldest = kHopper.compute_capability;
-  const bool has_switches = find_where(context.host.pci.or_empty(), analysis::is_nvswitch) != nullptr;
+  const bool has_switches = any_of(context.host.pci.or_empty(), is_nvswitch);
   Findings found;
   size_t joined = 0;
   for (const Gpu& gpu : context.topology.gpus) {
@@ -288,10 +283,8 @@ Findings check_fabric_state(const CheckContext& context) {
 
 Findings check_imex(const CheckContext& context) {
   const auto in_domain = [](const Gpu& gpu) { return !gpu.domain.empty(); };
-  const analysis::LibraryPlan& nccl = context.prediction.nccl;
-  if (find_where(context.topology.gpus, in_domain) == nullptr ||
-      nccl.settings.integer("NCCL_MNNVL_ENABLE") == 0)
-    return {};
+  const LibraryPlan& nccl = context.prediction.nccl;
+  if (!any_of(context.topology.gpus, in_domain) || nccl.settings.integer("NCCL_MNNVL_ENABLE") == 0) return {};
   const Fact<Strings>& nodes = context.host.workload.device_nodes;
   if (nodes.hidden()) return {not_seen(context, "", "IMEX channels", nodes.gap())};
   const std::string command = "ls /dev/nvidia-caps-imex-channels 2>/dev/null";
@@ -302,7 +295,7 @@ Findings check_imex(const CheckContext& context) {
     return {passed("an IMEX channel is there", command, channel->substr(channel->find('/') + 1))};
   }
   // An idle node has none until a compute domain is made.
-  const bool needed = nccl.use == analysis::Use::crosses || !context.policy.stacks.empty() ||
+  const bool needed = nccl.use == Use::crosses || !context.policy.stacks.empty() ||
                       (in_pod(context.host) && nccl.may_cross());
   return {
       {.status = needed ? Status::warn : Status::info,
@@ -348,4 +341,4 @@ std::vector<Check> gpu_fabric_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -5,14 +5,12 @@
 #include "analysis/topology/gpudirect.h"
 #include "analysis/workload/libraries.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
-
-using analysis::PciPath;
 
 // On Grace and POWER9 the way through the CPU is the direct one.
 bool reaches_nics_through_cpu(const Host& host, const Gpu& gpu) {
-  if (gpu.nvml != nullptr && gpu.nvml->c2c.is(true)) return true;
+  if (gpu.has_c2c()) return true;
   return gpu.vendor == kVendorNvidia &&
          (host.box.arch.is("aarch64") || host.box.arch.is("ppc64le") || contains(gpu.model, "GB10"));
 }
@@ -35,7 +33,7 @@ const Nic* nearer_foreign_nic(const CheckContext& context, const Gpu& gpu) {
 // Whether NCCL has been told to use GPUDirect this far.
 bool distance_is_accepted(const CheckContext& context, const Gpu& gpu) {
   const auto* plan =
-      find_where(context.prediction.nccl.gpus, [&](const analysis::GpuPlan& of) { return of.gpu == &gpu; });
+      find_where(context.prediction.nccl.gpus, [&](const GpuPlan& of) { return of.gpu == &gpu; });
   return plan != nullptr && plan->gpudirect == true && gpu.path < PciPath::SYS;
 }
 
@@ -78,19 +76,18 @@ Finding far_from_rails(const CheckContext& context, const Gpu& gpu) {
   return finding;
 }
 
+// EFA's plug-in brings its own topology, and its own way to GPU memory.
+bool goes_by_distance(const Nic* nic) { return !nic->software && nic->transport != Transport::efa; }
+
 Findings check_nic_distance(const CheckContext& context) {
   const Nics rails = context.topology.rails();
-  // EFA's plug-in brings its own topology.
-  const auto goes_by_distance = [](const Nic* nic) {
-    return !nic->software && nic->transport != Transport::efa;
-  };
-  if (context.topology.hidden_switches || find_where(rails, goes_by_distance) == nullptr) return {};
+  if (context.topology.hidden_switches || !any_of(rails, goes_by_distance)) return {};
   // A GPU whose own rail is down is no further from it than before.
   const auto beside_dead_rail = [&](const Gpu& gpu) {
-    return find_where(rails, [&](const Nic* nic) {
-             return is_down(*nic) &&
-                    context.topology.path(gpu, *nic).value_or(PciPath::SYS) < gpu.path.value_or(PciPath::SYS);
-           }) != nullptr;
+    return any_of(rails, [&](const Nic* nic) {
+      return is_down(*nic) &&
+             context.topology.path(gpu, *nic).value_or(PciPath::SYS) < gpu.path.value_or(PciPath::SYS);
+    });
   };
   Findings found;
   bool judged = false;
@@ -111,22 +108,17 @@ Findings check_nic_distance(const CheckContext& context) {
 }
 
 Findings check_guest_topology(const CheckContext& context) {
-  const Nics rails = working_rails(context);
-  const auto needs_topology = [](const Nic* nic) {
-    return !nic->software && nic->transport != Transport::efa;
-  };
   if (!context.host.box.guest.is(true) || context.topology.gpus.empty() ||
-      find_where(rails, needs_topology) == nullptr) {
+      !any_of(working_rails(context), goes_by_distance))
     return {};
-  }
   if (!context.topology.hidden_switches) return {passed("the guest knows which NIC is beside which GPU")};
   if (context.prediction.ucx.may_cross() && !context.prediction.nccl.may_cross())
     return {};  // UCX has no such limit
-  const analysis::Settings& settings = context.prediction.nccl.settings;
+  const Settings& settings = context.prediction.nccl.settings;
   PciPath furthest = PciPath::PHB;
   for (const Gpu& gpu : context.topology.gpus) furthest = std::max(furthest, gpu.path.value_or(PciPath::PHB));
-  const analysis::Setting* level = settings.given("NCCL_NET_GDR_LEVEL");
-  if (level != nullptr && analysis::nccl_level(level->value) >= analysis::nccl_path(furthest)) {
+  const Setting* level = settings.given("NCCL_NET_GDR_LEVEL");
+  if (level != nullptr && nccl_level(level->value) >= nccl_path(furthest)) {
     return {passed(fmt::format("the guest's PCI tree is flat, and {} makes up for it", level->text()))};
   }
   if (reaches_nics_through_cpu(context.host, context.topology.gpus.front())) return {};
@@ -162,12 +154,11 @@ Finding old_peer_memory_module() {
       .remedy = {"[ ! -d /sys/module/nv_peer_mem ] || modprobe -r nv_peer_mem", "modprobe nvidia_peermem"}};
 }
 
-Finding no_gpudirect(const CheckContext& context, bool amd, const analysis::Dmabuf& dmabuf) {
-  const auto crosses = [](const analysis::LibraryPlan* plan) { return plan->use == analysis::Use::crosses; };
-  const auto libraries = context.prediction.libraries();
+Finding no_gpudirect(const CheckContext& context, bool amd, const Dmabuf& dmabuf) {
+  const bool crosses = any_of(context.prediction.libraries(),
+                              [](const LibraryPlan* plan) { return plan->use == Use::crosses; });
   Finding finding{
-      .status =
-          !amd && !dmabuf.guessed && find_where(libraries, crosses) != nullptr ? Status::fail : Status::warn,
+      .status = !amd && !dmabuf.guessed && crosses ? Status::fail : Status::warn,
       .summary = "GPUDirect RDMA is not available",
       .observed = "neither peer memory nor DMA-BUF",
       .expected = "one of the two",
@@ -187,7 +178,7 @@ Finding no_gpudirect(const CheckContext& context, bool amd, const analysis::Dmab
 }
 
 Finding by_dmabuf(const CheckContext& context, bool amd) {
-  const analysis::Settings& settings = context.prediction.nccl.settings;
+  const Settings& settings = context.prediction.nccl.settings;
   if (amd && settings.integer("NCCL_DMABUF_ENABLE").value_or(0) == 0 &&
       settings.integer("RCCL_FORCE_ENABLE_DMABUF").value_or(0) == 0) {
     return not_seen(context, "", "GPUDirect RDMA",
@@ -196,18 +187,13 @@ Finding by_dmabuf(const CheckContext& context, bool amd) {
   }
   Finding pass = passed("GPUDirect RDMA by DMA-BUF, as far as the drivers show");
   pass.consequence = "Each library must be built for it. `railcheck test --memory gpu` proves it.";
-  if (amd) return pass;
-  pass.reproduce = "cat /proc/driver/nvidia/version";
-  pass.reproduce_shows = "Open Kernel Module";
-  return pass;
+  return amd ? pass : with_evidence({"cat /proc/driver/nvidia/version", "Open Kernel Module"}, pass);
 }
 
 Nics rails_for_gpudirect(const CheckContext& context) {
-  Nics rails = working_rails(context);
-  // EFA has its own way; GB10's memory is the host's.
-  std::erase_if(rails, [](const Nic* nic) { return nic->software || nic->transport == Transport::efa; });
-  return context.topology.gpus.empty() || contains(context.topology.gpus.front().model, "GB10") ? Nics{}
-                                                                                                : rails;
+  // GB10's memory is the host's.
+  if (context.topology.gpus.empty() || contains(context.topology.gpus.front().model, "GB10")) return {};
+  return filtered(working_rails(context), goes_by_distance);
 }
 
 Findings check_gpudirect(const CheckContext& context) {
@@ -216,13 +202,13 @@ Findings check_gpudirect(const CheckContext& context) {
   if (rails.empty()) return {};
   const Gpu& gpu = context.topology.gpus.front();
   const bool amd = gpu.vendor == kVendorAmd;
-  const std::string client = analysis::peer_memory(host, gpu);
+  const std::string client = peer_memory(host, gpu);
   if (client == "nvidia_peermem")
     return {passed("GPUDirect RDMA by nvidia_peermem", "ls /sys/module", client)};
   if (client == "nv_peer_mem") return {old_peer_memory_module()};
   if (!client.empty()) return {passed("GPUDirect RDMA by peer memory: " + client)};
 
-  const analysis::Dmabuf dmabuf = analysis::dmabuf_support(host, gpu, rails);
+  const Dmabuf dmabuf = dmabuf_support(host, gpu, rails);
   // A tree never has the RDMA driver's answer, and is judged by its kernel's version.
   const Fact<bool>& answer = fact_of(host.verbs_device(rails.front()->device->name), &VerbsDevice::dmabuf);
   const Gap unasked = gap_or("", host.verbs, answer);
@@ -294,4 +280,4 @@ std::vector<Check> gpu_rail_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

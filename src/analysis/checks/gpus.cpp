@@ -2,18 +2,14 @@
 
 #include "analysis/topology/gpus.h"
 
-#include <functional>
-
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 #include "analysis/topology/devices.h"
 #include "analysis/topology/essentials.h"
 #include "analysis/workload/usage.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
-
-using analysis::PciPath;
 
 Finding lost_gpu(const Gpu& gpu) {
   return {.status = Status::fail,
@@ -34,11 +30,11 @@ Finding lost_gpu(const Gpu& gpu) {
 // but their device nodes do not open.
 Findings undriven_gpus(const CheckContext& context) {
   const Host& host = context.host;
-  if (analysis::is_confined(host) || !host.nvml.known()) return {};
+  if (is_confined(host) || !host.nvml.known()) return {};
   Findings found;
   for (const NvidiaDriverGpu& entry : host.nvidia_gpus.or_empty()) {
     const auto may_be_it = [&](const Gpu& gpu) { return gpu.address == entry.pci || gpu.address.empty(); };
-    if (!entry.can_open.is(true) || find_where(context.topology.gpus, may_be_it) != nullptr) continue;
+    if (!entry.can_open.is(true) || any_of(context.topology.gpus, may_be_it)) continue;
     found.push_back(
         {.status = Status::warn,
          .subject = entry.pci,
@@ -69,7 +65,7 @@ Finding driverless_gpu(const Gpu& gpu) {
 }
 
 Findings check_gpu_count(const CheckContext& context) {
-  if (analysis::only_watches(context.topology)) return {};
+  if (only_watches(context.topology)) return {};
   const Host& host = context.host;
   const std::vector<Gpu>& gpus = context.topology.gpus;
   Findings found;
@@ -83,7 +79,7 @@ Findings check_gpu_count(const CheckContext& context) {
     }
   }
   if (found.empty()) found = undriven_gpus(context);
-  std::optional<Gap> gap = analysis::unseen_gpus(context.topology);
+  std::optional<Gap> gap = unseen_gpus(context.topology);
   if (!gap && gpus.empty() && context.policy.gpus && host.pci.hidden()) gap = host.pci.gap();
   // As after an upgrade that left the library and the driver in different versions.
   if (host.nvml.hidden() && (host.nvml.gap().gap == GapKind::failed ||
@@ -118,7 +114,7 @@ struct WidestGap {
   std::optional<PciPath> path;
 };
 
-WidestGap widest_gap(const analysis::Topology& topology) {
+WidestGap widest_gap(const Topology& topology) {
   WidestGap widest;
   for (const Gpu& a : topology.gpus) {
     for (const Gpu& b : topology.gpus) {
@@ -132,22 +128,20 @@ WidestGap widest_gap(const analysis::Topology& topology) {
 
 // Whether the machine has as many GPUs as the target holds, all within `reach` of one of them.
 bool machine_has_closer_set(const CheckContext& context, PciPath reach) {
-  const std::vector<const PciDevice*> all = analysis::pci_gpus(context.host);
-  return find_where(all, [&](const PciDevice* centre) {
-           const auto near = [&](const PciDevice* other) {
-             return other == centre ||
-                    analysis::sysfs_path(context.host, *centre, *other).value_or(PciPath::SYS) <= reach;
-           };
-           return static_cast<size_t>(std::count_if(all.begin(), all.end(), near)) >=
-                  context.topology.gpus.size();
-         }) != nullptr;
+  const std::vector<const PciDevice*> all = pci_gpus(context.host);
+  return any_of(all, [&](const PciDevice* centre) {
+    const auto near = [&](const PciDevice* other) {
+      return other == centre || sysfs_path(context.host, *centre, *other).value_or(PciPath::SYS) <= reach;
+    };
+    return count_where(all, near) >= context.topology.gpus.size();
+  });
 }
 
 // Whether the GPU has links to others, be they this target's or not.
 bool is_on_a_fabric(const Gpu& gpu) {
   if (!gpu.partitions.empty()) return !gpu.partitions.front()->hive_id.empty();
   const auto to_gpus = [](const Nvlink& link) { return link.active && link.peer != NvlinkPeer::cpu; };
-  return gpu.nvml != nullptr && find_where(gpu.nvml->nvlinks.or_empty(), to_gpus) != nullptr;
+  return gpu.nvml != nullptr && any_of(gpu.nvml->nvlinks.or_empty(), to_gpus);
 }
 
 // How many GPUs the largest group that this target touches has on the whole machine.
@@ -172,7 +166,7 @@ Findings check_gpu_placement(const CheckContext& context) {
   const std::vector<Gpu>& gpus = context.topology.gpus;
   if (gpus.size() < 2) return {};
   // Whoever splits a GPU does not run one job on all of them.
-  if (std::any_of(gpus.begin(), gpus.end(), std::mem_fn(&Gpu::in_mig_mode))) return {};
+  if (any_of(gpus, &Gpu::in_mig_mode)) return {};
   const WidestGap gap = widest_gap(context.topology);
   const bool amd = gpus.front().vendor == kVendorAmd;
   if (gap.first == nullptr) {
@@ -191,8 +185,7 @@ Findings check_gpu_placement(const CheckContext& context) {
   if (!fabric && gap.path <= PciPath::PXB) return {passed("the GPUs share a PCIe switch")};
 
   const bool sockets = gap.path == PciPath::SYS;
-  const bool part_of_machine =
-      gpus.size() < analysis::pci_gpus(context.host).size() || analysis::is_confined(context.host);
+  const bool part_of_machine = gpus.size() < pci_gpus(context.host).size() || is_confined(context.host);
   const bool avoidable =
       fabric ? largest_group(context) >= gpus.size()
              : part_of_machine && machine_has_closer_set(context, sockets ? PciPath::NODE : PciPath::PXB);
@@ -234,4 +227,4 @@ std::vector<Check> gpu_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -5,14 +5,11 @@
 #include "analysis/checks/qos.h"
 #include "analysis/checks/workload/libraries.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-using analysis::kPriorities;
-
 std::string priorities_text(uint32_t mask) {
-  Strings numbers;
-  for (const int priority : analysis::priorities_in(mask)) numbers.push_back(std::to_string(priority));
+  const Strings numbers = to_strings(priorities_in(mask));
   if (numbers.empty()) return "no priority";
   return (numbers.size() == 1 ? "priority " : "priorities ") + list_of(numbers);
 }
@@ -38,9 +35,9 @@ std::string dscp_remedy(const QosPort& port, int dscp, int priority) {
 }
 
 Finding with_pfc_evidence(const QosPort& port, Finding finding) {
-  finding.reproduce = fmt::format("dcb pfc show dev {} prio-pfc", port.interface());
-  finding.reproduce_shows = pfc_words(port.chain.dcb->pfc_mask);
-  return finding;
+  return with_evidence(
+      {fmt::format("dcb pfc show dev {} prio-pfc", port.interface()), pfc_words(port.chain.dcb->pfc_mask)},
+      std::move(finding));
 }
 
 // Dropped packets have cost connections, and not just time.
@@ -97,12 +94,11 @@ Finding odd_pfc(const CheckContext& context, const QosPort& port, const std::vec
     const Fact<Dcb>& dcb = other.chain.dcb;
     return dcb.known() && dcb->pfc_mask == usual && loses_protection(context, port, *dcb);
   };
-  const auto lacks_it = [&](const QosPort& other) {
+  const auto lacking = count_where(ports, [&](const QosPort& other) {
     return other.chain.dcb.known() && (other.chain.dcb->pfc_mask & usual) != usual;
-  };
-  const auto lacking = static_cast<size_t>(std::count_if(ports.begin(), ports.end(), lacks_it));
+  });
   const bool few = is_small_minority(ports.size() - lacking, ports.size());
-  const bool drops = !few && find_where(ports, protects) != nullptr;
+  const bool drops = !few && any_of(ports, protects);
   Finding finding = wrong_pfc(port, drops ? Status::fail : Status::warn, usual, "the other rails");
   if (few) finding.remedy.clear();
   return finding;
@@ -113,9 +109,9 @@ Finding odd_pfc(const CheckContext& context, const QosPort& port, const std::vec
 Findings check_lossless_class(const CheckContext& context) {
   const std::vector<QosPort> ports = qos_ports(context);
   if (context.policy.lossless == false || usual_pfc(context, ports) != 0) return {};
-  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
     for (const QosPort& port : ports) {
-      const analysis::PortPlan* used = is_judged(context, *plan) ? plan->port(*port.nic) : nullptr;
+      const PortPlan* used = is_judged(context, *plan) ? plan->port(*port.nic) : nullptr;
       if (used == nullptr || !port.chain.dcb.known()) continue;
       const int dscp = used->placement.dscp;
       if (dscp != kReferenceDscp && dscp != kReferencePriority * kPriorities) continue;
@@ -175,14 +171,14 @@ std::string dscp_map_command(const QosPort& port) {
 }
 
 bool trusts_dscp(const QosPort& port) {
-  if (port.chain.dcb.known()) return analysis::trust_of(*port.chain.dcb) == analysis::Trust::dscp;
+  if (port.chain.dcb.known()) return trust_of(*port.chain.dcb) == Trust::dscp;
   return port.chain.interface != nullptr && port.chain.interface->trusts_dscp.is(true);
 }
 
 // A tree can show the trust mode without PFC. It then matters where anything shows that DSCP is meant.
 std::vector<QosPort> ports_that_need_trust(const CheckContext& context) {
   const std::vector<QosPort> all = qos_ports(context);
-  const bool any_trusts = find_where(all, trusts_dscp) != nullptr;
+  const bool any_trusts = any_of(all, trusts_dscp);
   std::vector<QosPort> ports = lossless_ports(context);
   for (const QosPort& port : all) {
     if (port.chain.dcb.known() || port.chain.interface == nullptr ||
@@ -233,13 +229,13 @@ Findings check_dscp_map(const CheckContext& context) {
   Findings found;
   Finding pass;
   for (const QosPort& port : lossless_ports(context)) {
-    if (analysis::trust_of(*port.chain.dcb) == analysis::Trust::pcp) continue;
+    if (trust_of(*port.chain.dcb) == Trust::pcp) continue;
     const int dscp = lossless_dscp(context, port);
-    const int priority = analysis::priority_of(*port.chain.dcb, analysis::tos_of(dscp), 0);
+    const int priority = priority_of(*port.chain.dcb, tos_of(dscp), 0);
     const int wanted = lossless_priority(context, port);
     const auto is_it = [&](const DscpMapping& entry) { return entry.dscp == dscp; };
     Finding finding = passed(fmt::format("DSCP {} leads to the lossless priority {}", dscp, priority));
-    if (find_where(port.chain.dcb->dscp_map, is_it) != nullptr) {
+    if (any_of(port.chain.dcb->dscp_map, is_it)) {
       finding.reproduce = dscp_map_command(port);
       finding.reproduce_shows = fmt::format("{}:{}", dscp, priority);
     }
@@ -268,11 +264,10 @@ Findings check_dscp_map(const CheckContext& context) {
 std::optional<int> better_override(const CheckContext& context, const QosPort& port, int tos) {
   const QosExpectation declared = expected_qos(context.policy);
   if (declared.dscp)
-    return analysis::dscp_of(tos) == *declared.dscp ? std::nullopt
-                                                    : std::optional(analysis::tos_of(*declared.dscp));
+    return dscp_of(tos) == *declared.dscp ? std::nullopt : std::optional(tos_of(*declared.dscp));
   const std::vector<int> dscps = lossless_dscps(context, port);
-  if (declared.lossless == false || dscps.empty() || has(dscps, analysis::dscp_of(tos))) return std::nullopt;
-  return analysis::tos_of(has(dscps, tos) ? tos : lossless_dscp(context, port));
+  if (declared.lossless == false || dscps.empty() || has(dscps, dscp_of(tos))) return std::nullopt;
+  return tos_of(has(dscps, tos) ? tos : lossless_dscp(context, port));
 }
 
 Findings check_override(const CheckContext& context) {
@@ -295,7 +290,7 @@ Findings check_override(const CheckContext& context) {
     std::optional<int> better = tos ? better_override(context, port, *tos) : std::nullopt;
     // Without the port's map, only the well-known slip shows: a DSCP written where the whole byte belongs.
     const bool slip = !better && tos == kReferenceDscp && !port.chain.dcb.known();
-    if (slip) better = analysis::tos_of(kReferenceDscp);
+    if (slip) better = tos_of(kReferenceDscp);
     judged = judged || !tos || port.chain.dcb.known();
     const std::string text = fmt::format("Global tclass={}", tos.value_or(0));
     if (tos && host_override->rules.empty()) readings.add(file, text);
@@ -304,7 +299,7 @@ Findings check_override(const CheckContext& context) {
         {.status = slip ? Status::warn : Status::fail,
          .subject = nic.name,
          .summary = fmt::format("{} forces traffic class {} on all traffic, which is DSCP {}, not {}",
-                                nic.name, *tos, analysis::dscp_of(*tos), analysis::dscp_of(*better)),
+                                nic.name, *tos, dscp_of(*tos), dscp_of(*better)),
          .observed = std::to_string(*tos),
          .expected = std::to_string(*better),
          .basis = slip                  ? "26 is the usual DSCP"
@@ -312,7 +307,7 @@ Findings check_override(const CheckContext& context) {
                                         : "the port's lossless priority",
          .consequence = sentences(
              {"It overrides NCCL_IB_TC and its like, and takes the traffic out of the lossless queue.",
-              analysis::dscp_of(*better) == *tos ? "The file takes the whole ToS byte: DSCP x 4 + 2." : ""}),
+              dscp_of(*better) == *tos ? "The file takes the whole ToS byte: DSCP x 4 + 2." : ""}),
          .fix = fmt::format("write {} to the file", *better),
          .owner = Owner::node,
          .reproduce = "cat " + file,
@@ -329,8 +324,7 @@ Findings check_override(const CheckContext& context) {
 uint32_t roce_priorities(const CheckContext& context, const QosPort& port) {
   if (const std::optional<int> priority = expected_qos(context.policy).priority) return mask_of(*priority);
   const uint32_t lossless = port.chain.dcb.or_empty().pfc_mask;
-  const analysis::QosPlacement placement =
-      port.chain.follow({.tos = context.prediction.traffic(*port.nic).tos});
+  const QosPlacement placement = port.chain.follow({.tos = context.prediction.traffic(*port.nic).tos});
   if (placement.dscp == 0 || (lossless != 0 && placement.lossless != true)) return lossless;
   return mask_of(std::clamp(placement.priority.value_or(placement.dscp / kPriorities), 0, kPriorities - 1));
 }
@@ -351,7 +345,7 @@ uint32_t usual_ecn(const std::vector<QosPort>& ports) {
 }
 
 int likeliest_priority(uint32_t mask) {
-  const std::vector<int> priorities = analysis::priorities_in(mask);
+  const std::vector<int> priorities = priorities_in(mask);
   return priorities.empty() || has(priorities, kReferencePriority) ? kReferencePriority : priorities.front();
 }
 
@@ -440,4 +434,4 @@ std::vector<Check> qos_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

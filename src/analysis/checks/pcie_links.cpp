@@ -6,10 +6,8 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
-
-using analysis::PcieHop;
 
 // A link is too slow for a rail if it carries less than this share of the rail's rate.
 constexpr double kEnoughPayload = 0.9;
@@ -39,7 +37,7 @@ std::optional<double> rail_share_gbps(const CheckContext& context, const Gpu& gp
 
 // A GPU on NVLink-C2C, or inside its processor, has a PCIe link in name only.
 bool has_token_link(const Host& host, const Gpu& gpu) {
-  if (gpu.nvml != nullptr && gpu.nvml->c2c.is(true)) return true;
+  if (gpu.has_c2c()) return true;
   return gpu.pci->link.max_width.is(1) || contains(gpu.model, "GB10") ||
          (host.box.arch.is("aarch64") && gpu.pci->link.width.is(1));
 }
@@ -47,19 +45,18 @@ bool has_token_link(const Host& host, const Gpu& gpu) {
 std::vector<UsedLink> used_links(const CheckContext& context) {
   std::vector<UsedLink> links;
   const auto add = [&](const PciDevice& device, const PciDevice* partner, const Nic* nic, const Gpu* gpu) {
-    const std::vector<PcieHop> hops = analysis::pcie_hops(context.host, device);
-    const std::vector<PcieHop> path =
-        partner ? analysis::pcie_hops_between(context.host, device, *partner) : hops;
+    const std::vector<PcieHop> hops = pcie_hops(context.host, device);
+    const std::vector<PcieHop> path = partner ? pcie_hops_between(context.host, device, *partner) : hops;
     for (const PcieHop& hop : hops) {
       const bool own = &hop == &hops.front();
       // A hypervisor invents the bridges; what it passes through is the device's own reading.
       if (!own && context.host.box.guest.is(true)) break;
-      const std::string card = analysis::card_of(*hop.device);
-      const auto same = [&](const UsedLink& link) { return analysis::card_of(*link.hop.device) == card; };
+      const std::string card = card_of(*hop.device);
+      const auto same = [&](const UsedLink& link) { return card_of(*link.hop.device) == card; };
       const auto crossed = [&](const PcieHop& other) { return other.device == hop.device; };
-      if (find_where(links, same) != nullptr) continue;
+      if (any_of(links, same)) continue;
       UsedLink& link = links.emplace_back(UsedLink{hop, nic, gpu, own});
-      if (find_where(path, crossed) != nullptr) {
+      if (any_of(path, crossed)) {
         link.needed_gbps = nic != nullptr ? nic->bandwidth.link_gbps : rail_share_gbps(context, *gpu);
       }
     }
@@ -95,14 +92,13 @@ constexpr LinkAspect kLinkWidth{
     [](const PcieLink& link) { return static_cast<double>(link.max_width.value_or(0)); },
     [](double width) { return fmt::format("x{}", static_cast<int>(width)); }};
 
-constexpr LinkAspect kLinkSpeed{
-    "speed",
-    "current_link_speed",
-    "grep -ho '^[0-9]*'",
-    [](const PcieHop& hop) { return hop.speed_gts; },
-    [](const PcieHop& hop) { return hop.best_speed_gts; },
-    [](const PcieLink& link) { return link.max_speed_gts.value_or(0); },
-    [](double gts) { return fmt::format("Gen{}", analysis::pcie_generation(gts)); }};
+constexpr LinkAspect kLinkSpeed{"speed",
+                                "current_link_speed",
+                                "grep -ho '^[0-9]*'",
+                                [](const PcieHop& hop) { return hop.speed_gts; },
+                                [](const PcieHop& hop) { return hop.best_speed_gts; },
+                                [](const PcieLink& link) { return link.max_speed_gts.value_or(0); },
+                                [](double gts) { return fmt::format("Gen{}", pcie_generation(gts)); }};
 
 bool is_busy(const Gpu& gpu) {
   return gpu.nvml != nullptr && gpu.nvml->performance_state.is(0) &&
@@ -115,7 +111,7 @@ std::optional<double> throttled_gbps(const UsedLink& link, const LinkAspect& asp
   const double full_speed = link.hop.best_speed_gts.value_or(link.hop.device->link.max_speed_gts.value_or(0));
   const double speed = may_idle ? full_speed : link.hop.speed_gts.value_or(0);
   if (speed <= 0 || !link.hop.width || !link.needed_gbps) return std::nullopt;
-  const double gbps = analysis::pcie_payload_gbps(speed, *link.hop.width);
+  const double gbps = pcie_payload_gbps(speed, *link.hop.width);
   return gbps < kEnoughPayload * *link.needed_gbps ? std::optional(gbps) : std::nullopt;
 }
 
@@ -256,13 +252,11 @@ bool is_oversubscribed_by_design(const CheckContext& context, const UsedLink& li
       link.own && card.max_width.is(*link.hop.width) && card.max_speed_gts.is(*link.hop.speed_gts);
   const auto second_slot = [&](const Nic& other) {
     return other.pci != nullptr && other.device->system_guid.known() &&
-           nic.device->system_guid.is(*other.device->system_guid) &&
-           analysis::card_of(*other.pci) != analysis::card_of(*nic.pci);
+           nic.device->system_guid.is(*other.device->system_guid) && card_of(*other.pci) != card_of(*nic.pci);
   };
   const bool bonded = nic.bandwidth.members > 1 ||
                       (nic.port->rate_gbps.known() && nic.bandwidth.link_gbps > *nic.port->rate_gbps);
-  return card_is_limit &&
-         (bonded || *link.hop.width <= 4 || find_where(context.topology.nics, second_slot) != nullptr);
+  return card_is_limit && (bonded || *link.hop.width <= 4 || any_of(context.topology.nics, second_slot));
 }
 
 // Where most like rails get their full rate, the machine was not built to be this slow.
@@ -295,8 +289,8 @@ Findings check_pcie_bandwidth(const CheckContext& context) {
                                                        : Status::warn,
          .subject = link.subject(),
          .summary = fmt::format("{} has PCIe {}, which carries {} of the rail's {}", link.place(),
-                                analysis::describe_link(*link.hop.speed_gts, *link.hop.width),
-                                format_number(*gbps), format_gbps(*link.needed_gbps)),
+                                describe_link(*link.hop.speed_gts, *link.hop.width), format_number(*gbps),
+                                format_gbps(*link.needed_gbps)),
          .observed = format_gbps(*gbps),
          .expected = format_gbps(*link.needed_gbps),
          .basis = "the rail's link rate",
@@ -312,8 +306,7 @@ Findings check_pcie_bandwidth(const CheckContext& context) {
   }
   // The checks of rate, width and speed say why a rail could not be judged.
   const auto unjudged = [](const Nic* nic) { return !nic->bandwidth.link_gbps || !nic->bandwidth.pcie_gbps; };
-  const Nics rails = working_rails(context);
-  const bool all_judged = judged && find_where(rails, unjudged) == nullptr;
+  const bool all_judged = judged && !any_of(working_rails(context), unjudged);
   return found.empty() && all_judged ? Findings{passed("PCIe carries every rail's rate")} : found;
 }
 
@@ -338,4 +331,4 @@ std::vector<Check> pcie_link_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -4,18 +4,18 @@
 
 #include "analysis/topology/devices.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 std::string rail_model(const CheckContext& context) {
   const Nics rails = context.topology.rails();
-  return rails.empty() ? "" : analysis::model_name(context.host, *rails.front()->device) + " rails";
+  return rails.empty() ? "" : model_name(context.host, *rails.front()->device) + " rails";
 }
 
 std::string device_model(const CheckContext& context) {
   if (context.topology.gpus.empty()) return rail_model(context);
   const Gpu* gpu = find_where(context.topology.gpus, [](const Gpu& of) { return !of.model.empty(); });
-  return gpu == nullptr ? "GPU" : gpu->pci != nullptr ? analysis::model_name(*gpu->pci) : gpu->model;
+  return gpu == nullptr ? "GPU" : gpu->pci != nullptr ? model_name(*gpu->pci) : gpu->model;
 }
 
 // A cloud can give guests of every size one product name.
@@ -55,8 +55,7 @@ std::vector<Side> sides_of(const std::vector<PeerValue>& group) {
   sides.reserve(holders.size());
   for (const auto& [key, values] : holders)
     sides.push_back({values, {values.front(), count_machines(values), machines}});
-  std::stable_sort(sides.begin(), sides.end(),
-                   [](const Side& a, const Side& b) { return a.peers.machines > b.peers.machines; });
+  sort_by(sides, [](const Side& side) { return -static_cast<int64_t>(side.peers.machines); });
   return sides;
 }
 
@@ -71,10 +70,8 @@ Finding against_peers(const PeerValue& value, const Peers& peers, Finding findin
   finding.expected = peers.example->text;
   finding.basis = fmt::format("{} of {} like machines, such as {}", peers.machines, peers.all_machines,
                               peers.example->context->host.target.name);
-  finding.reproduce = value.evidence.command;
-  finding.reproduce_shows = value.evidence.shows;
   if (!finding.owner) finding.owner = Owner::node;
-  return finding;
+  return with_evidence(value.evidence, std::move(finding));
 }
 
 }  // namespace
@@ -83,7 +80,7 @@ Finding against_peers(const PeerValue& value, const Peers& peers, Finding findin
 bool may_have_lost_its_gpus(const CheckContext& context) {
   constexpr size_t kManyRails = 4;
   const Host& host = context.host;
-  return context.topology.gpus.empty() && host.pci.known() && analysis::pci_gpus(host).empty() &&
+  return context.topology.gpus.empty() && host.pci.known() && pci_gpus(host).empty() &&
          (context.topology.rails().size() >= kManyRails || host.drivers.nvidia_version.known());
 }
 
@@ -146,8 +143,7 @@ Findings PeerComparison::split(const PeerRule& rule) const {
   Findings found;
   for (const auto& [key, group] : groups_) {
     const std::vector<Side> sides = sides_of(group);
-    Strings texts;
-    for (const Side& side : sides) texts.push_back(side.peers.example->text);
+    Strings texts = transformed(sides, [](const Side& side) { return side.peers.example->text; });
     const std::string division = "like machines are split between " + list_of(texts, 4);
     for (const Side& side : sides) {
       const bool first = &side == &sides.front();
@@ -168,12 +164,10 @@ Findings PeerComparison::split(const PeerRule& rule) const {
 Findings PeerComparison::or_agreed(Findings found, std::string summary) const {
   const auto spans_machines = [](const auto& group) {
     const std::string first = group.second.front().context->host.machine_id();
-    return find_where(group.second, [&](const PeerValue& value) {
-             return value.context->host.machine_id() != first;
-           }) != nullptr;
+    return any_of(group.second,
+                  [&](const PeerValue& value) { return value.context->host.machine_id() != first; });
   };
-  return or_pass(std::move(found), passed(std::move(summary)),
-                 find_where(groups_, spans_machines) != nullptr);
+  return or_pass(std::move(found), passed(std::move(summary)), any_of(groups_, spans_machines));
 }
 
 std::string model_served(const Target& target) { return target.kube_namespace + "\n" + target.model; }
@@ -182,4 +176,4 @@ std::string job_served(const Target& target) {
   return fmt::format("{}\n{}\n{}", model_served(target), target.role, target.job);
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

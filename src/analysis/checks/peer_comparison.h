@@ -8,7 +8,7 @@
 
 #include "analysis/checks/rails.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 // One target's value of the fact that is compared.
 struct PeerValue {
@@ -62,4 +62,4 @@ std::string model_served(const Target& target);
 // The same for the pods of one job. Prefill and decode are separate jobs, as is each LeaderWorkerSet group.
 std::string job_served(const Target& target);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

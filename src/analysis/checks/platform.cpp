@@ -3,7 +3,7 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // Request redirect, completion redirect and egress control.
@@ -19,25 +19,21 @@ bool translates(const PciDevice* device) {
 }
 
 bool has_amd_gpu(const CheckContext& context) {
-  return find_where(context.topology.gpus, [](const Gpu& gpu) { return gpu.vendor == kVendorAmd; }) !=
-         nullptr;
+  return any_of(context.topology.gpus, [](const Gpu& gpu) { return gpu.vendor == kVendorAmd; });
 }
 
 // Grace and guests are built to work through an IOMMU, with ACS on.
 bool needs_iommu(const CheckContext& context) {
-  const auto c2c = [](const Gpu& gpu) { return gpu.nvml != nullptr && gpu.nvml->c2c.is(true); };
   return context.host.box.guest.is(true) || context.host.box.arch.is("aarch64") ||
-         context.host.box.arch.is("ppc64le") || find_where(context.topology.gpus, c2c) != nullptr;
+         context.host.box.arch.is("ppc64le") || any_of(context.topology.gpus, &Gpu::has_c2c);
 }
 
 // The switch ports between a rail and the GPUs that share a switch with it.
 std::vector<const PciDevice*> ports_to_gpus(const CheckContext& context, const Nic& nic) {
   std::vector<const PciDevice*> ports;
   for (const Gpu& gpu : context.topology.gpus) {
-    if (gpu.pci == nullptr || nic.pci == nullptr || analysis::shared_bridges(*gpu.pci, *nic.pci) == 0)
-      continue;
-    for (const PciDevice* port : analysis::bridges_between(context.host, *gpu.pci, *nic.pci))
-      add_unique(ports, port);
+    if (gpu.pci == nullptr || nic.pci == nullptr || shared_bridges(*gpu.pci, *nic.pci) == 0) continue;
+    for (const PciDevice* port : bridges_between(context.host, *gpu.pci, *nic.pci)) add_unique(ports, port);
   }
   return ports;
 }
@@ -128,11 +124,8 @@ Findings check_acs(const CheckContext& context) {
 }
 
 bool boots_without_translation(const SystemInfo& box) {
-  return find_where(box.boot_options.or_empty(), [](const std::string& option) {
-           return has(
-               Strings{"iommu=pt", "iommu=off", "amd_iommu=off", "intel_iommu=off", "iommu.passthrough=1"},
-               option);
-         }) != nullptr;
+  const Strings options{"iommu=pt", "iommu=off", "amd_iommu=off", "intel_iommu=off", "iommu.passthrough=1"};
+  return any_of(box.boot_options.or_empty(), [&](const std::string& option) { return has(options, option); });
 }
 
 Findings check_iommu(const CheckContext& context) {
@@ -156,9 +149,7 @@ Findings check_iommu(const CheckContext& context) {
     if (!translates(gpu.pci)) continue;
     fault.summary = "the IOMMU translates the GPUs' DMA";
     fault.observed = *type;
-    fault.reproduce = "cat " + file;
-    fault.reproduce_shows = *type;
-    return {fault};
+    return {with_evidence({"cat " + file, *type}, fault)};
   }
   if (readings.size() > 0 && gap == nullptr) return {readings.pass("the IOMMU passes the GPUs' DMA through")};
   if (boots_without_translation(context.host.box))
@@ -166,9 +157,7 @@ Findings check_iommu(const CheckContext& context) {
   if (has_amd_gpu(context) && context.host.box.boot_options.known()) {
     fault.summary = "the kernel was booted without iommu=pt, which AMD GPUs need";
     fault.observed = "no iommu=pt";
-    fault.reproduce = "grep -c iommu=pt /proc/cmdline";
-    fault.reproduce_shows = "0";
-    return {fault};
+    return {with_evidence({"grep -c iommu=pt /proc/cmdline", "0"}, fault)};
   }
   if (gap != nullptr) return {not_seen(context, "", "IOMMU mode", *gap)};
   if (gpus.front().pci == nullptr)
@@ -231,4 +220,4 @@ std::vector<Check> platform_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

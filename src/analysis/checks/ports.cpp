@@ -4,7 +4,7 @@
 #include "analysis/checks/rails.h"
 #include "analysis/topology/nics.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // As the kernel prints it: "4: ACTIVE".
@@ -121,8 +121,7 @@ Findings check_port_rate(const CheckContext& context) {
       readings.add(evidence.command.substr(std::string_view("cat ").size()), *evidence.shows);
     }
     const auto is_faster = [&](const Nic* other) { return other->bandwidth.link_gbps > gbps; };
-    const Nics like = rails_like(*nic, rails);
-    if (wanted ? *gbps >= *wanted : find_where(like, is_faster) == nullptr) continue;
+    if (wanted ? *gbps >= *wanted : !any_of(rails_like(*nic, rails), is_faster)) continue;
     if (nic->bandwidth.lower_bound && *gbps >= best.value) {
       found.push_back(not_seen(context, nic->name, "link rate",
                                gap_or("a bond may hide behind the port's own rate",
@@ -174,8 +173,8 @@ Finding small_mtu(const Nic& nic) {
   return {
       .status = Status::info,
       .subject = nic.name,
-      .summary = fmt::format("{} has MTU {}, so its RDMA packets hold {} bytes", nic.name, mtu,
-                             analysis::roce_mtu(mtu)),
+      .summary =
+          fmt::format("{} has MTU {}, so its RDMA packets hold {} bytes", nic.name, mtu, roce_mtu(mtu)),
       .observed = std::to_string(mtu),
       .consequence = "An MTU of 4192 or more, on every port of the path, allows 4096 and a few percent more.",
       .reproduce = evidence.command,
@@ -226,7 +225,7 @@ Findings check_port_mtu(const CheckContext& context) {
           odd_mtu(context, *nic, usual.value,
                   fmt::format("{} {}.", other_rails(usual.count, like, "has", "have"), usual.value)));
       if (is_small_minority(larger.size(), like)) found.back().remedy.clear();
-    } else if (!wanted && nic->transport == Transport::roce && analysis::roce_mtu(*mtu) < kLargestRdmaMtu) {
+    } else if (!wanted && nic->transport == Transport::roce && roce_mtu(*mtu) < kLargestRdmaMtu) {
       found.push_back(small_mtu(*nic));
     }
   }
@@ -256,4 +255,4 @@ std::vector<Check> port_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -5,7 +5,7 @@
 #include "analysis/checks/qos.h"
 #include "analysis/checks/routing.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 constexpr const char* kProfileBasis = "the roce-reference profile";
@@ -22,15 +22,13 @@ Findings check_reference_class(const CheckContext& context) {
   bool judged = false;
   for (const QosPort& port : qos_ports(context)) {
     std::vector<int> classes = port.chain.dcb.or_empty().priority_to_class;
-    if (classes.size() != analysis::kPriorities) continue;
+    if (classes.size() != kPriorities) continue;
     judged = true;
     const int own = classes[priority];
     if (std::count(classes.begin(), classes.end(), own) == 1) continue;
     int unused = *declared.priority;
-    while (has(classes, unused)) unused = (unused + 1) % analysis::kPriorities;
+    while (has(classes, unused)) unused = (unused + 1) % kPriorities;
     classes[priority] = unused;
-    Strings numbers;
-    for (const int number : classes) numbers.push_back(std::to_string(number));
     found.push_back({.status = Status::warn,
                      .subject = port.nic->name,
                      .summary = fmt::format("{} puts priority {} in a traffic class with other priorities",
@@ -44,7 +42,7 @@ Findings check_reference_class(const CheckContext& context) {
                      .reproduce = fmt::format("dcb ets show dev {} prio-tc", port.interface()),
                      .reproduce_shows = fmt::format("{}:{}", priority, own),
                      .remedy = {port.setter(
-                         "--prio_tc " + join(numbers, ","),
+                         "--prio_tc " + join(to_strings(classes), ","),
                          fmt::format("ets set dev {} prio-tc {}:{}", port.interface(), priority, unused))}});
   }
   return one_for_each_rail(
@@ -110,7 +108,7 @@ Findings check_reference_rules(const CheckContext& context) {
     const auto serves = [&](const Route& route) {
       return route.table == rule->table && route.interface == nic->interface->name;
     };
-    if (rule != nullptr && find_where(network.routes.or_empty(), serves) != nullptr) continue;
+    if (rule != nullptr && any_of(network.routes.or_empty(), serves)) continue;
     const std::string ip = nic->subnet->address.is_v4() ? "ip" : "ip -6";
     found.push_back(
         {.status = Status::warn,
@@ -205,4 +203,4 @@ std::vector<Check> profile_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

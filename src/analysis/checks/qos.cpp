@@ -3,7 +3,7 @@
 #include "analysis/checks/workload/libraries.h"
 #include "hardware/nic_drivers.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 std::string QosPort::setter(std::string_view mlnx_qos_options, std::string_view dcb_command) const {
   if (!nic_driver(chain.interface->driver.or_empty()).mlnx_qos) return fmt::format("dcb {}", dcb_command);
@@ -15,7 +15,7 @@ std::vector<QosPort> qos_ports(const CheckContext& context) {
   std::vector<QosPort> ports;
   for (const Nic* nic : working_rails(context, Transport::roce)) {
     if (nic->software) continue;
-    for (analysis::QosChain& chain : analysis::qos_chains(*nic)) ports.push_back({nic, std::move(chain)});
+    for (QosChain& chain : qos_chains(*nic)) ports.push_back({nic, std::move(chain)});
   }
   return ports;
 }
@@ -31,8 +31,8 @@ QosExpectation expected_qos(const Policy& policy) {
 }
 
 bool protects_workload(const CheckContext& context, const QosPort& port) {
-  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
-    const analysis::PortPlan* used = plan->may_cross() ? plan->port(*port.nic) : nullptr;
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
+    const PortPlan* used = plan->may_cross() ? plan->port(*port.nic) : nullptr;
     if (used != nullptr && used->placement.dscp != 0 && port.chain.follow(used->marking).lossless == true)
       return true;
   }
@@ -54,31 +54,28 @@ std::vector<QosPort> ports_with_a_standard(const CheckContext& context) {
   std::vector<QosPort> ports = qos_ports(context);
   if (expected_qos(context.policy).priority) return ports;
   const uint32_t usual = usual_pfc(context, ports);
-  std::erase_if(ports, [&](const QosPort& port) {
-    return port.chain.dcb.known() && (port.chain.dcb->pfc_mask & usual) != usual;
+  return filtered(ports, [&](const QosPort& port) {
+    return !port.chain.dcb.known() || (port.chain.dcb->pfc_mask & usual) == usual;
   });
-  return ports;
 }
 
 std::vector<QosPort> lossless_ports(const CheckContext& context) {
   const QosExpectation declared = expected_qos(context.policy);
-  std::vector<QosPort> ports = ports_with_a_standard(context);
-  std::erase_if(ports, [&](const QosPort& port) {
+  return filtered(ports_with_a_standard(context), [&](const QosPort& port) {
     const Fact<Dcb>& dcb = port.chain.dcb;
-    return declared.lossless == false || !dcb.known() || (dcb->pfc_mask == 0 && !declared.priority);
+    return declared.lossless != false && dcb.known() && (dcb->pfc_mask != 0 || declared.priority);
   });
-  return ports;
 }
 
 std::vector<int> lossless_dscps(const CheckContext& context, const QosPort& port) {
-  analysis::QosChain chain = port.chain;
+  QosChain chain = port.chain;
   const std::optional<int> priority = expected_qos(context.policy).priority;
   if (priority && chain.dcb.known()) chain.dcb->pfc_mask = mask_of(*priority);
   return chain.lossless_dscps();
 }
 
 int lossless_priority(const CheckContext& context, const QosPort& port) {
-  const std::vector<int> priorities = analysis::priorities_in(port.chain.dcb.or_empty().pfc_mask);
+  const std::vector<int> priorities = priorities_in(port.chain.dcb.or_empty().pfc_mask);
   return expected_qos(context.policy)
       .priority.value_or(priorities.empty() ? kReferencePriority : priorities.front());
 }
@@ -88,14 +85,14 @@ int lossless_dscp(const CheckContext& context, const QosPort& port) {
   const std::vector<int> dscps = lossless_dscps(context, port);
   const int priority = lossless_priority(context, port);
   if (has(dscps, kReferenceDscp) || (dscps.empty() && priority == kReferencePriority)) return kReferenceDscp;
-  return dscps.empty() ? priority * analysis::kPriorities : dscps.front();
+  return dscps.empty() ? priority * kPriorities : dscps.front();
 }
 
 bool loses_protection(const CheckContext& context, const QosPort& port, const Dcb& usual) {
-  analysis::QosChain sound = port.chain;
+  QosChain sound = port.chain;
   sound.dcb = usual;
-  for (const analysis::LibraryPlan* plan : context.prediction.libraries()) {
-    const analysis::PortPlan* used = plan->port(*port.nic);
+  for (const LibraryPlan* plan : context.prediction.libraries()) {
+    const PortPlan* used = plan->port(*port.nic);
     if (when_broken(*plan) != Status::fail || !has(plan->busy_ports(), used)) continue;
     if (sound.follow(used->marking).lossless == true && port.chain.follow(used->marking).lossless == false)
       return context.policy.lossless != false;
@@ -115,4 +112,4 @@ Findings one_for_each_rail(const CheckContext& context, Findings findings) {
   return without_commands_if_from_node(context, std::move(kept));
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

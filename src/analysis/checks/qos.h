@@ -7,9 +7,8 @@
 #include "analysis/checks/rails.h"
 #include "analysis/topology/qos.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
-inline constexpr int kReferenceDscp = 26;
 inline constexpr int kReferencePriority = 3;
 
 constexpr uint32_t mask_of(int priority) { return 1U << static_cast<unsigned>(priority); }
@@ -17,7 +16,7 @@ constexpr uint32_t mask_of(int priority) { return 1U << static_cast<unsigned>(pr
 // A physical port of a RoCE rail: a bond has one for each member.
 struct QosPort {
   const Nic* nic = nullptr;
-  analysis::QosChain chain;
+  QosChain chain;
 
   std::string interface() const { return shell_quote(chain.interface->name); }
   // The mlnx_qos call where that tool is installed, and else the one of iproute2's dcb.
@@ -58,4 +57,4 @@ bool loses_protection(const CheckContext& context, const QosPort& port, const Dc
 // Keeps one finding for each rail, with the remedies of all its ports.
 Findings one_for_each_rail(const CheckContext& context, Findings findings);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -4,7 +4,7 @@
 
 #include "analysis/topology/nics.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 // No kernel name holds a slash; one from a doctored snapshot must not lead a command out of its folder.
@@ -17,25 +17,19 @@ std::string sysfs_word(std::string_view folder, std::string_view name, std::stri
 bool is_down(const Nic& nic) { return nic.port->state.known() && !nic.active; }
 
 Nics working_rails(const CheckContext& context) {
-  Nics rails = context.topology.rails();
-  std::erase_if(rails, [](const Nic* nic) { return is_down(*nic); });
-  return rails;
+  return filtered(context.topology.rails(), [](const Nic* nic) { return !is_down(*nic); });
 }
 
 Nics working_rails(const CheckContext& context, Transport transport) {
-  Nics rails = working_rails(context);
-  std::erase_if(rails, [&](const Nic* nic) { return nic->transport != transport; });
-  return rails;
+  return filtered(working_rails(context), [&](const Nic* nic) { return nic->transport == transport; });
 }
 
 Nics rails_like(const Nic& nic, const Nics& rails) {
-  Nics like = rails;
-  std::erase_if(like, [&](const Nic* other) {
-    return other->transport != nic.transport || other->software != nic.software ||
-           differ(other->device->hca_type, nic.device->hca_type) ||
-           differ(fact_of(other->pci, &PciDevice::device), fact_of(nic.pci, &PciDevice::device));
+  return filtered(rails, [&](const Nic* other) {
+    return other->transport == nic.transport && other->software == nic.software &&
+           !differ(other->device->hca_type, nic.device->hca_type) &&
+           !differ(fact_of(other->pci, &PciDevice::device), fact_of(nic.pci, &PciDevice::device));
   });
-  return like;
 }
 
 bool has_own_network(const Host& host) {
@@ -58,25 +52,18 @@ Findings without_commands_if_from_node(const CheckContext& context, Findings fin
 }
 
 std::vector<const Gpu*> gpus_on(const CheckContext& context, const Nic& nic) {
-  std::vector<const Gpu*> gpus;
   const auto is_it = [&](size_t index) { return &context.topology.nics[index] == &nic; };
-  for (const Gpu& gpu : context.topology.gpus) {
-    if (find_where(gpu.nics, is_it) != nullptr) gpus.push_back(&gpu);
-  }
-  return gpus;
+  return pointers_where(context.topology.gpus, [&](const Gpu& gpu) { return any_of(gpu.nics, is_it); });
 }
 
 std::string dependants_of(const CheckContext& context, const Nic& nic) {
-  Strings names;
-  for (const Gpu* gpu : gpus_on(context, nic)) names.push_back(gpu->name);
+  Strings names = transformed(gpus_on(context, nic), [](const Gpu* gpu) { return gpu->name; });
   if (names.empty()) return "";
   return fmt::format("{} {} on it.", list_of(names), names.size() == 1 ? "depends" : "depend");
 }
 
 std::string sentences(const Strings& parts) {
-  Strings said = parts;
-  std::erase(said, "");
-  return join(said, " ");
+  return join(filtered(parts, [](const std::string& part) { return !part.empty(); }), " ");
 }
 
 std::string other_rails(size_t agreeing, size_t all, std::string_view one_verb, std::string_view many_verb) {
@@ -160,7 +147,7 @@ std::optional<int> mtu_of(const Nic& nic) {
 }
 
 int packet_bytes(const Nic& nic, int mtu) {
-  return nic.transport == Transport::infiniband ? mtu : analysis::roce_mtu(mtu);
+  return nic.transport == Transport::infiniband ? mtu : roce_mtu(mtu);
 }
 
 Reproduction mtu_evidence(const Nic& nic) {
@@ -178,11 +165,9 @@ Strings mtu_remedy(const CheckContext& context, const Nic& nic, int mtu) {
       nic.bond != nullptr ? std::vector{nic.bond} : nic.physical_interfaces;
   std::erase_if(layers, [&](const Interface* layer) { return layer->mtu.value_or(0) >= mtu; });
   add_unique(layers, nic.interface);
-  Strings lines;
-  for (const Interface* layer : layers) {
-    lines.push_back(fmt::format("ip link set dev {} mtu {}", shell_quote(layer->name), mtu));
-  }
-  return lines;
+  return transformed(layers, [&](const Interface* layer) {
+    return fmt::format("ip link set dev {} mtu {}", shell_quote(layer->name), mtu);
+  });
 }
 
 std::vector<LifetimeCount> counters_of(const CheckContext& context, const Nic& nic) {
@@ -210,4 +195,4 @@ std::vector<LifetimeCount> counters_of(const CheckContext& context, const Nic& n
   return counts;
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

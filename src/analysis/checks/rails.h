@@ -8,14 +8,10 @@
 #include <vector>
 
 #include "analysis/checks/findings.h"
-#include "base/units.h"
 #include "hardware/counters.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
-using analysis::Gpu;
-using analysis::Nic;
-using analysis::Transport;
 using Nics = std::vector<const Nic*>;
 
 bool is_down(const Nic& nic);
@@ -96,12 +92,6 @@ constexpr bool is_small_minority(size_t count, size_t all) { return count * 4 < 
 // 0 of none. Of two, the lower: one outlier must not become the norm.
 uint64_t lower_median(std::vector<uint64_t> values);
 
-// A command, and text that its output contains.
-struct Reproduction {
-  std::string command;
-  std::optional<std::string> shows;
-};
-
 // Where the NIC's rate can be read; no command if no single file has it.
 Reproduction rate_evidence(const Nic& nic);
 // The Ethernet MTU of a RoCE port, the RDMA MTU of any other.
@@ -120,4 +110,4 @@ struct LifetimeCount {
 // The catalogue's counters that a NIC has. The ethtool statistics of its physical ports are added up.
 std::vector<LifetimeCount> counters_of(const CheckContext& context, const Nic& nic);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

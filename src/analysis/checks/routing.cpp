@@ -1,6 +1,6 @@
 #include "analysis/checks/routing.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 constexpr uint32_t kFirstRailTable = 101;
@@ -14,9 +14,7 @@ bool is_reserved_table(uint32_t table) { return table >= kFirstReservedTable && 
 uint32_t table_for(const CheckContext& context, const Nic& nic, uint32_t position) {
   const Network& network = context.host.network;
   const auto users = [&](uint32_t table) {
-    const std::vector<RouteRule>& rules = network.rules.or_empty();
-    return std::count_if(rules.begin(), rules.end(),
-                         [&](const RouteRule& rule) { return rule.table == table; });
+    return count_where(network.rules.or_empty(), [&](const RouteRule& rule) { return rule.table == table; });
   };
   const RouteRule* rule = source_rule_of(context.host, nic);
   if (rule != nullptr && users(rule->table) == 1 &&
@@ -25,8 +23,7 @@ uint32_t table_for(const CheckContext& context, const Nic& nic, uint32_t positio
   }
   const auto is_free = [&](uint32_t table) {
     const auto in_it = [&](const Route& route) { return route.table == table; };
-    return !is_reserved_table(table) && users(table) == 0 &&
-           find_where(network.routes.or_empty(), in_it) == nullptr;
+    return !is_reserved_table(table) && users(table) == 0 && !any_of(network.routes.or_empty(), in_it);
   };
   uint32_t table = kFirstRailTable;
   for (uint32_t skipped = 0; !is_free(table) || skipped++ < position;) ++table;
@@ -37,7 +34,7 @@ uint32_t table_for(const CheckContext& context, const Nic& nic, uint32_t positio
 
 bool covers(std::string_view network, const IpAddress& address) {
   const std::optional<Subnet> subnet = Subnet::parse(network);
-  return subnet && subnet->address.is_v4() == address.is_v4() && subnet->contains(address);
+  return subnet && subnet->contains(address);
 }
 
 bool in_vrf(const Host& host, const Interface& interface) {
@@ -54,20 +51,15 @@ std::vector<const Interface*> subnet_mates(const Host& host, const Nic& nic) {
     const bool same_port = has(other.lower, nic.interface->name) || has(nic.interface->lower, other.name);
     const bool virtual_only = other.kind == "dummy" || other.hardware_type.is(772);
     if (&other == nic.interface || other.running.is(false) || apart || same_port || virtual_only) continue;
-    const auto inside = [&](const std::string& address) {
-      const std::optional<Subnet> subnet = Subnet::parse(address);
-      return subnet && covers(nic.subnet->text(), subnet->address);
-    };
-    if (find_where(other.addresses.or_empty(), inside) != nullptr) mates.push_back(&other);
+    const auto inside = [&](const Subnet& subnet) { return nic.subnet->contains(subnet.address); };
+    if (any_of(other.subnets(), inside)) mates.push_back(&other);
   }
   return mates;
 }
 
-std::vector<analysis::RailRoute> routes_of(const Host& host, const Nic& nic, bool across_rails) {
-  std::vector<analysis::RailRoute> routes = analysis::rail_routes(host, nic);
-  std::erase_if(routes,
-                [&](const analysis::RailRoute& route) { return route.across_rails() != across_rails; });
-  return routes;
+std::vector<RailRoute> routes_of(const Host& host, const Nic& nic, bool across_rails) {
+  return filtered(rail_routes(host, nic),
+                  [&](const RailRoute& route) { return route.across_rails() == across_rails; });
 }
 
 bool leaves_elsewhere(const Nic& nic, const RouteLookup* lookup) {
@@ -80,12 +72,7 @@ bool answers_only_for_itself(const Host& host, const Interface& interface) {
 }
 
 Nics routed_rails(const CheckContext& context) {
-  Nics rails = working_rails(context);
-  std::erase_if(rails, [](const Nic* nic) {
-    const bool ethernet = nic->transport == Transport::roce || nic->transport == Transport::iwarp;
-    return !ethernet || nic->interface == nullptr || !nic->subnet;
-  });
-  return rails;
+  return filtered(working_rails(context), [](const Nic* nic) { return is_routed(*nic); });
 }
 
 const RouteRule* source_rule_of(const Host& host, const Nic& nic) {
@@ -122,9 +109,8 @@ Strings source_routing_remedy(const CheckContext& context, const Nic& nic) {
 std::optional<int> effective_setting(const Host& host, const Interface& interface, std::string_view name) {
   std::optional<int> effective;
   for (const std::string& scope : {std::string("all"), interface.name}) {
-    const NameMap<int>* settings = lookup(host.network.ipv4_conf.or_empty(), scope);
-    const int* value = settings == nullptr ? nullptr : lookup(*settings, name);
-    if (value != nullptr) effective = std::max(effective.value_or(0), *value);
+    if (const int* value = host.ipv4_setting(scope, name))
+      effective = std::max(effective.value_or(0), *value);
   }
   return effective;
 }
@@ -133,8 +119,7 @@ Reproduction settings_evidence(const Host& host, const Interface& interface, con
   Readings readings;
   for (const std::string& name : names) {
     for (const std::string& scope : {std::string("all"), interface.name}) {
-      const NameMap<int>* settings = lookup(host.network.ipv4_conf.or_empty(), scope);
-      const int* value = settings == nullptr ? nullptr : lookup(*settings, name);
+      const int* value = host.ipv4_setting(scope, name);
       if (value == nullptr) continue;
       readings.add(shell_quote(fmt::format("/proc/sys/net/ipv4/conf/{}/{}", scope, name)),
                    std::to_string(*value));
@@ -150,4 +135,4 @@ std::string setting_remedy(std::string_view interface, std::string_view name, in
   return "sysctl -qw " + shell_quote(fmt::format("net.ipv4.conf.{}.{}={}", scope, name, value));
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -4,7 +4,7 @@
 
 #include "analysis/checks/rails.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 // The working rails on Ethernet that have an interface and an address on this target.
 Nics routed_rails(const CheckContext& context);
@@ -14,7 +14,7 @@ bool in_vrf(const Host& host, const Interface& interface);
 // The other live interfaces that have an address in the rail's subnet.
 std::vector<const Interface*> subnet_mates(const Host& host, const Nic& nic);
 // Those to peers on its own rail, or else those to another rail.
-std::vector<analysis::RailRoute> routes_of(const Host& host, const Nic& nic, bool across_rails);
+std::vector<RailRoute> routes_of(const Host& host, const Nic& nic, bool across_rails);
 bool leaves_elsewhere(const Nic& nic, const RouteLookup* lookup);
 
 // The rule that sends what comes from the rail's address to a table of its own; null if there is none.
@@ -29,4 +29,4 @@ bool answers_only_for_itself(const Host& host, const Interface& interface);
 Reproduction settings_evidence(const Host& host, const Interface& interface, const Strings& names);
 std::string setting_remedy(std::string_view interface, std::string_view name, int value);
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -306,13 +306,12 @@ std::optional<Finding> judge_readability(const NicActivity& nic) {
 }
 
 Finding judge_traffic(const std::vector<NicActivity>& nics) {
-  Strings busy;
-  for (const NicActivity& nic : nics) {
-    if (total_of(nic, {Signal::bytes_sent, Signal::bytes_received, Signal::packets_sent,
-                       Signal::packets_received}) > 0) {
-      busy.push_back(nic.nic->name);
-    }
-  }
+  const auto is_busy = [](const NicActivity& nic) {
+    return total_of(nic, {Signal::bytes_sent, Signal::bytes_received, Signal::packets_sent,
+                          Signal::packets_received}) > 0;
+  };
+  const Strings busy =
+      transformed(pointers_where(nics, is_busy), [](const auto* each) { return each->nic->name; });
   if (!busy.empty()) return {.check = kCountersTraffic, .summary = "RDMA traffic passed " + list_of(busy)};
   return {
       .check = kCountersTraffic,
@@ -341,7 +340,7 @@ std::vector<Finding> judge_counters(const std::string& target, const std::vector
                           .summary = nic.nic->name + " had no errors, and no loss that matters"});
     }
   }
-  if (find_where(nics, [](const NicActivity& nic) { return nic.readable; }) != nullptr)
+  if (any_of(nics, [](const NicActivity& nic) { return nic.readable; }))
     findings.push_back(judge_traffic(nics));
   for (Finding& finding : findings) finding.target = target;
   return findings;

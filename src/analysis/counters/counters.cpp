@@ -18,7 +18,7 @@ void compare_values(CounterSource source, const std::string& device, const Count
   };
   // A reset takes all counters at once, so it also accounts for a fall that looks like a wrap. One whose
   // meaning is unknown shows none: it may be a gauge, or have wrapped any number of times.
-  const bool was_reset = std::any_of(after.begin(), after.end(), [&](const auto& entry) {
+  const bool was_reset = any_of(after, [&](const auto& entry) {
     const uint64_t* earlier = lookup(before, entry.first);
     return earlier != nullptr && entry.second < *earlier && !can_wrap(entry.first, *earlier, entry.second) &&
            describe_counter(source, entry.first).signal > Signal::gauge;
@@ -79,15 +79,6 @@ void NicActivity::extend(const NicActivity& later) {
       known->delta += movement.delta;
     }
   }
-}
-
-DetailQuery counter_query(const std::vector<const Nic*>& nics) {
-  DetailQuery query;
-  for (const Nic* nic : nics) {
-    add_unique(query.ports, nic->ref());
-    for (const Interface* interface : nic->physical_interfaces) add_unique(query.interfaces, interface->name);
-  }
-  return query;
 }
 
 NicActivity compare_counters(const Nic& nic, const Details& before, const Details& after) {

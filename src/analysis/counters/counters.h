@@ -34,9 +34,6 @@ struct NicActivity {
   void extend(const NicActivity& later);
 };
 
-// All that compare_counters() reads for these NICs.
-DetailQuery counter_query(const std::vector<const Nic*>& nics);
-
 NicActivity compare_counters(const Nic& nic, const Details& before, const Details& after);
 
 std::vector<CounterChange> counter_changes(const std::string& target, const NicActivity& activity,

@@ -19,7 +19,6 @@ std::vector<Change> regressions(const std::vector<Host>& before, const std::vect
 // Findings whose status changed, suspects that came or went, and ports whose figures moved by over 10%.
 Difference compare_reports(const Report& before, const Report& after);
 
-std::vector<Target> targets_of_hosts(const std::vector<Host>& hosts);
 // For each target of `before`, its partner's index in `after`, if it has one.
 std::vector<std::optional<size_t>> pair_targets(const std::vector<Target>& before,
                                                 const std::vector<Target>& after);

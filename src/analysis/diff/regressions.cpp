@@ -38,14 +38,12 @@ std::vector<Change> regressions(const std::vector<Host>& before, const std::vect
   const std::vector<Topology> earlier = survey(before, policy);
   const std::vector<Topology> later = survey(after, policy);
   const auto report_of = [&](const std::vector<Topology>& fleet) {
-    Report report{.findings = checks::run_checks(fleet, policy)};
-    for (const Topology& topology : fleet) report.targets.push_back(outline(topology));
-    return report;
+    return Report{.targets = transformed(fleet, outline), .findings = checks::run_checks(fleet, policy)};
   };
   std::vector<Change> changes = compare_reports(report_of(earlier), report_of(later)).changes;
   std::erase_if(changes, [](const Change& change) { return change.status == Status::info; });
 
-  const auto partners = pair_targets(targets_of_hosts(before), targets_of_hosts(after));
+  const auto partners = pair_targets(transformed(before, &Host::target), transformed(after, &Host::target));
   for (size_t i = 0; i < before.size(); ++i) {
     if (before[i].unreachable) continue;
     const std::optional<size_t> partner = partners[i];

@@ -132,9 +132,7 @@ Difference compare_reports(const Report& before, const Report& after) {
   for (const auto figure : {&Measurement::gbps, &Measurement::busbw_gbs, &Measurement::usec}) {
     compare_figures(pair, figure, difference.changes);
   }
-  std::stable_sort(
-      difference.changes.begin(), difference.changes.end(),
-      [](const Change& a, const Change& b) { return severity_rank(a.status) < severity_rank(b.status); });
+  sort_by(difference.changes, [](const Change& change) { return severity_rank(change.status); });
   return difference;
 }
 

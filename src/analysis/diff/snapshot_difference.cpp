@@ -127,8 +127,8 @@ class HostComparison {
     const std::vector<JsonView> some = a.elements().empty() ? b.elements() : a.elements();
     if (!some.empty() && !some[0].is_object()) {
       const auto listed = [&](JsonView array) {
-        Strings items;
-        for (const JsonView element : array.elements()) items.push_back(key_of(place, element));
+        const Strings items =
+            transformed(array.elements(), [&](JsonView element) { return key_of(place, element); });
         return items.empty() ? std::string(kNoText) : join(items, ", ");
       };
       record(place, place.path, listed(a), listed(b));
@@ -169,13 +169,6 @@ class HostComparison {
 
 }  // namespace
 
-std::vector<Target> targets_of_hosts(const std::vector<Host>& hosts) {
-  std::vector<Target> targets;
-  targets.reserve(hosts.size());
-  for (const Host& host : hosts) targets.push_back(host.target);
-  return targets;
-}
-
 std::vector<std::optional<size_t>> pair_targets(const std::vector<Target>& before,
                                                 const std::vector<Target>& after) {
   if (before.size() == 1 && after.size() == 1) return {0};
@@ -199,7 +192,7 @@ std::vector<std::optional<size_t>> pair_targets(const std::vector<Target>& befor
 
 Difference compare_snapshots(const std::vector<Host>& before, const std::vector<Host>& after) {
   Difference difference;
-  const auto partners = pair_targets(targets_of_hosts(before), targets_of_hosts(after));
+  const auto partners = pair_targets(transformed(before, &Host::target), transformed(after, &Host::target));
   for (size_t i = 0; i < before.size(); ++i) {
     if (const std::optional<size_t> partner = partners[i]) {
       append(difference.changes, HostComparison(before[i], after[*partner]).take_changes());

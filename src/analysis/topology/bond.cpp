@@ -42,9 +42,8 @@ std::optional<int> working_aggregator(const Host& host, const Bond& bond) {
     if (!member.aggregator.known() || member_is_down(host, member)) continue;
     weight[*member.aggregator] += member.active.is(false) ? 0 : 1;
   }
-  const auto best =
-      std::max_element(weight.begin(), weight.end(), [](auto a, auto b) { return a.second < b.second; });
-  return best == weight.end() ? std::nullopt : std::optional(best->first);
+  const auto* best = max_by(weight, [](const auto& entry) { return entry.second; });
+  return best == nullptr ? std::nullopt : std::optional(best->first);
 }
 
 void add_speeds(const Host& host, const Interface& bond, size_t members, BondState& state) {
@@ -92,11 +91,9 @@ const Interface* bond_of(const Host& host, const Interface& interface) {
 }
 
 std::vector<const Interface*> ports_under(const Host& host, const Interface& interface) {
-  std::vector<const Interface*> ports = stack_from(host, interface);
-  std::erase_if(ports, [](const Interface* layer) {
-    return !layer->kind.empty() || layer->bond || !layer->lower.empty();
+  return filtered(stack_from(host, interface), [](const Interface* layer) {
+    return layer->kind.empty() && !layer->bond && layer->lower.empty();
   });
-  return ports;
 }
 
 std::optional<double> speed_gbps(const Interface& interface) {

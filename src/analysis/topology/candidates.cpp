@@ -26,9 +26,8 @@ constexpr double kExcludedWeight = 0.9;
 constexpr size_t kCardsThatImplyRails = 4;
 
 template <typename Predicate>
-RailCandidates ports_where(RailCandidates ports, const Predicate& matches) {
-  std::erase_if(ports, [&](const RailCandidate* port) { return !matches(*port); });
-  return ports;
+RailCandidates ports_where(const RailCandidates& ports, const Predicate& matches) {
+  return filtered(ports, [&](const RailCandidate* port) { return matches(*port); });
 }
 
 template <typename Predicate>
@@ -39,11 +38,7 @@ bool any_port(const RailCandidates& ports, const Predicate& matches) {
 bool is_near(const RailCandidate& port) { return !port.near_gpus.empty(); }
 bool has_link(const RailCandidate& port) { return port.linked; }
 
-size_t count_cards(const RailCandidates& ports) {
-  Strings cards;
-  for (const RailCandidate* port : ports) add_unique(cards, port->card);
-  return cards.size();
-}
+size_t count_cards(const RailCandidates& ports) { return distinct(ports, &RailCandidate::card).size(); }
 
 double weight_of(const RailCandidate& port) {
   return (is_near(port) ? 1 : kFarWeight) * (port.listed == DeviceListMatch::excluded ? kExcludedWeight : 1);
@@ -75,8 +70,7 @@ double usual_rate(const RailCandidates& ports, bool by_total) {
     }
     return std::pair(by_total ? sum : 0, one->rate);
   };
-  const auto less = [&](const RailCandidate* a, const RailCandidate* b) { return total(a) < total(b); };
-  return ports.empty() ? 0 : (*std::max_element(ports.begin(), ports.end(), less))->rate;
+  return ports.empty() ? 0 : (*max_by(ports, total))->rate;
 }
 
 bool on_dead_card(const RailCandidate& port, const RailCandidates& all) {
@@ -203,9 +197,7 @@ class RailChoice {
       return std::tuple(any_port(alike, has_link) || cards >= kCardsThatImplyRails, cards, is_sound(*one),
                         one->bonded);
     };
-    return *std::max_element(
-        kind_.ports.begin(), kind_.ports.end(),
-        [&](const RailCandidate* a, const RailCandidate* b) { return support(a) < support(b); });
+    return *max_by(kind_.ports, support);
   }
 
   // Of several ports that could fill one gap, the likeliest is a card that is dead altogether; then a link at
@@ -247,8 +239,7 @@ class RailChoice {
 
   // Each switch should have as many rails for its GPUs as most switches do.
   void fill_switches() {
-    std::vector<Strings> switches;
-    for (const RailCandidate* port : ports_where(all_, is_near)) add_unique(switches, port->near_gpus);
+    const std::vector<Strings> switches = distinct(ports_where(all_, is_near), &RailCandidate::near_gpus);
     std::vector<double> ratios;
     for (const Strings& gpus : switches) {
       const size_t typical =
@@ -362,8 +353,7 @@ class RailChoice {
 }  // namespace
 
 void choose_rails(const std::vector<RailCandidate>& candidates, const Surroundings& surroundings) {
-  RailCandidates all;
-  for (const RailCandidate& candidate : candidates) all.push_back(&candidate);
+  RailCandidates all = transformed(candidates, [](const RailCandidate& port) { return &port; });
   if (!all.empty()) RailChoice(std::move(all), surroundings).decide();
 }
 

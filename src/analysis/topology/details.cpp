@@ -8,11 +8,6 @@
 namespace railcheck::analysis {
 namespace {
 
-bool is_routed(const Nic& nic) {
-  return nic.subnet && nic.interface != nullptr &&
-         (nic.transport == Transport::roce || nic.transport == Transport::iwarp);
-}
-
 // Another address of its subnet: on a /31 that is the switch.
 std::optional<IpAddress> neighbour_of(const Subnet& subnet) {
   const int host_bits = (subnet.address.is_v4() ? 32 : 128) - subnet.length;
@@ -96,13 +91,9 @@ class AddressBook {
 
 // The kernel answers for a host's own address with the loopback, which says nothing of the rail.
 bool is_local(const Host& host, const IpAddress& address) {
-  for (const Interface& interface : host.network.interfaces.or_empty()) {
-    for (const std::string& text : interface.addresses.or_empty()) {
-      const std::optional<Subnet> subnet = Subnet::parse(text);
-      if (subnet && subnet->address == address) return true;
-    }
-  }
-  return false;
+  return any_of(host.network.interfaces.or_empty(), [&](const Interface& interface) {
+    return has(transformed(interface.subnets(), &Subnet::address), address);
+  });
 }
 
 std::optional<IpAddress> remote_neighbour(const Host& host, const Subnet& subnet) {
@@ -114,8 +105,7 @@ std::optional<IpAddress> remote_neighbour(const Host& host, const Subnet& subnet
 }
 
 std::vector<RouteQuery> route_queries(const Topology& topology, size_t target, const AddressBook& book) {
-  std::vector<const Nic*> rails = topology.rails();
-  std::erase_if(rails, [](const Nic* nic) { return !is_routed(*nic); });
+  const auto rails = filtered(topology.rails(), [](const Nic* nic) { return is_routed(*nic); });
   std::vector<RouteQuery> queries;
   for (size_t i = 0; i < rails.size(); ++i) {
     const Nic& nic = *rails[i];
@@ -143,14 +133,25 @@ std::vector<RouteQuery> route_queries(const Topology& topology, size_t target, c
 
 }  // namespace
 
+bool is_routed(const Nic& nic) {
+  return nic.subnet && nic.interface != nullptr &&
+         (nic.transport == Transport::roce || nic.transport == Transport::iwarp);
+}
+
+DetailQuery counter_query(const std::vector<const Nic*>& nics) {
+  DetailQuery query;
+  for (const Nic* nic : nics) {
+    add_unique(query.ports, nic->ref());
+    for (const Interface* interface : nic->physical_interfaces) add_unique(query.interfaces, interface->name);
+  }
+  return query;
+}
+
 std::vector<DetailQuery> detail_queries(const std::vector<Topology>& fleet) {
   const AddressBook book(fleet);
   std::vector<DetailQuery> queries(fleet.size());
   for (size_t i = 0; i < fleet.size(); ++i) {
-    for (const Nic* rail : fleet[i].rails()) {
-      queries[i].ports.push_back(rail->ref());
-      for (const Interface* port : rail->physical_interfaces) add_unique(queries[i].interfaces, port->name);
-    }
+    queries[i] = counter_query(fleet[i].rails());
     queries[i].routes = route_queries(fleet[i], i, book);
   }
   return queries;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "analysis/topology/pcie.h"
 #include "base/text.h"
 #include "hardware/gpus.h"
@@ -27,7 +25,7 @@ bool is_plane_manager(const Host& host, const RdmaDevice& device) {
   const auto is_parent = [&](const RdmaDevice& other) {
     return other.pci.is(*device.pci) && other.ports.size() < device.ports.size();
   };
-  return device.pci.known() && find_where(*host.rdma, is_parent) != nullptr;
+  return device.pci.known() && any_of(*host.rdma, is_parent);
 }
 
 // No data port is built with a PCIe link this thin. A link that trained down still shows what it could do,
@@ -56,6 +54,16 @@ bool is_built_as_switch_manager(const Host& host, const RdmaDevice& device, cons
   return at_100g && !near_gpu && !function.bridges.empty() && functions >= (blackwell ? 2 : 4);
 }
 
+// Never a BMC's display.
+bool is_gpu(const PciDevice& device) {
+  const uint32_t subclass = subclass_of(device);
+  if (device.vendor.is(kVendorNvidia)) return subclass == 0x0300 || subclass == 0x0302;
+  if (!device.vendor.is(kVendorAmd)) return false;
+  // Outside this range an AMD VGA device is a server's console or part of a CPU.
+  const bool discrete = device.device.value_or(0) >= 0x6600 && device.device.value_or(0) <= 0x75ff;
+  return subclass == 0x0380 || subclass == 0x1200 || (subclass == 0x0300 && discrete);
+}
+
 }  // namespace
 
 std::string model_name(const PciDevice& device) {
@@ -81,15 +89,6 @@ std::string model_name(const Host& host, const RdmaDevice& device) {
   return model_name(part);
 }
 
-bool is_gpu(const PciDevice& device) {
-  const uint32_t subclass = subclass_of(device);
-  if (device.vendor.is(kVendorNvidia)) return subclass == 0x0300 || subclass == 0x0302;
-  if (!device.vendor.is(kVendorAmd)) return false;
-  // Outside this range an AMD VGA device is a server's console or part of a CPU.
-  const bool discrete = device.device.value_or(0) >= 0x6600 && device.device.value_or(0) <= 0x75ff;
-  return subclass == 0x0380 || subclass == 0x1200 || (subclass == 0x0300 && discrete);
-}
-
 bool is_nvswitch(const PciDevice& device) {
   return device.vendor.is(kVendorNvidia) && subclass_of(device) == 0x0680;
 }
@@ -100,18 +99,15 @@ bool is_virtual_function(const PciDevice& device) {
 }
 
 std::vector<const PciDevice*> pci_gpus(const Host& host) {
-  std::vector<const PciDevice*> gpus;
-  for (const PciDevice& device : host.pci.or_empty()) {
-    if (is_gpu(device) && !device.physfn.known()) gpus.push_back(&device);
-  }
-  return gpus;
+  return pointers_where(host.pci.or_empty(),
+                        [&](const PciDevice& device) { return is_gpu(device) && !device.physfn.known(); });
 }
 
 int functions_on_card(const Host& host, const PciDevice& device) {
   const PciDevice& function = physical_function(host, device);
   if (is_virtual_function(function)) return 0;
   const std::string card = card_of(function) + ".";
-  return static_cast<int>(std::count_if(host.pci->begin(), host.pci->end(), [&](const PciDevice& other) {
+  return static_cast<int>(count_where(*host.pci, [&](const PciDevice& other) {
     return other.address.starts_with(card) && !other.physfn.known() &&
            other.device.value_or(0) == function.device.value_or(0);
   }));
@@ -125,7 +121,7 @@ std::string management_reason(const Host& host, const RdmaDevice& device) {
   const auto marks_card = [&](const PciDevice& other) {
     return other.switch_management.is(true) && card_of(other) == card_of(*function);
   };
-  if (find_where(*host.pci, marks_card) != nullptr) return "its card's VPD marks it for NVSwitch management";
+  if (any_of(*host.pci, marks_card)) return "its card's VPD marks it for NVSwitch management";
   if (is_built_as_switch_manager(host, device, *function)) {
     return "built like the NVSwitch management card of an HGX baseboard";
   }

@@ -14,7 +14,6 @@ std::string model_name(const PciDevice& device);
 // Also from the driver's hca_type, where PCI was not seen. A VF is named after its PF.
 std::string model_name(const Host& host, const RdmaDevice& device);
 
-bool is_gpu(const PciDevice& device);  // never a BMC's display
 bool is_nvswitch(const PciDevice& device);
 bool is_virtual_function(const PciDevice& device);
 

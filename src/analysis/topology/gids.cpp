@@ -1,7 +1,5 @@
 #include "analysis/topology/gids.h"
 
-#include <algorithm>
-
 #include "base/text.h"
 
 namespace railcheck::analysis {
@@ -9,9 +7,8 @@ namespace {
 
 std::optional<Subnet> address_on(const Interface& interface, const Gid& gid) {
   const std::optional<IpAddress> wanted = IpAddress::parse(gid.address);
-  for (const std::string& text : interface.addresses.or_empty()) {
-    const std::optional<Subnet> subnet = Subnet::parse(text);
-    if (subnet && subnet->address == wanted) return subnet;
+  for (const Subnet& subnet : interface.subnets()) {
+    if (subnet.address == wanted) return subnet;
   }
   return std::nullopt;
 }
@@ -80,13 +77,11 @@ std::optional<Subnet> gid_subnet(const Host& host, const Gid& gid) {
 
 std::vector<const Gid*> usable_gids(const Host& host, const RdmaPort& port) {
   const bool ethernet = port.link_layer.is(LinkLayer::ethernet);
-  std::vector<const Gid*> gids;
-  for (const Gid& gid : port.gids.or_empty()) {
-    if (!ethernet || gid_owner(host, gid) != GidOwner::other) gids.push_back(&gid);
-  }
+  std::vector<const Gid*> gids = pointers_where(port.gids.or_empty(), [&](const Gid& gid) {
+    return !ethernet || gid_owner(host, gid) != GidOwner::other;
+  });
   if (ethernet) {
-    std::stable_sort(gids.begin(), gids.end(),
-                     [](const Gid* a, const Gid* b) { return gid_rank(*a) < gid_rank(*b); });
+    sort_by(gids, [](const Gid* gid) { return gid_rank(*gid); });
   } else if (gids.size() > 1 && gids[1]->index == 1) {
     // As NCCL does: where routers reach the port, slot 1 holds the LID for that in its prefix.
     const IpAddress routable = IpAddress::parse(gids[1]->address).value_or(IpAddress{});

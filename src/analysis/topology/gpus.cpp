@@ -24,11 +24,7 @@ template <typename Entry>
 std::vector<const Entry*> given_among(const Host& host, const std::vector<Entry>& entries) {
   const auto opens = [](const Entry& entry) { return !entry.can_open.is(false); };
   const bool take_all = !is_confined(host) && !any_of(entries, opens);
-  std::vector<const Entry*> given;
-  for (const Entry& entry : entries) {
-    if (take_all || opens(entry)) given.push_back(&entry);
-  }
-  return given;
+  return pointers_where(entries, [&](const Entry& entry) { return take_all || opens(entry); });
 }
 
 std::vector<Gpu> gpus_by_nvml(const Host& host) {
@@ -42,11 +38,9 @@ std::vector<Gpu> gpus_by_nvml(const Host& host) {
 }
 
 std::vector<Gpu> gpus_by_nvidia_driver(const Host& host) {
-  std::vector<Gpu> gpus;
-  for (const NvidiaDriverGpu* entry : given_among(host, host.nvidia_gpus.or_empty())) {
-    gpus.push_back(gpu_at(host, entry->pci, kVendorNvidia, entry->model.or_empty()));
-  }
-  return gpus;
+  return transformed(given_among(host, host.nvidia_gpus.or_empty()), [&](const NvidiaDriverGpu* entry) {
+    return gpu_at(host, entry->pci, kVendorNvidia, entry->model.or_empty());
+  });
 }
 
 std::vector<Gpu> gpus_by_kfd(const Host& host) {
@@ -79,7 +73,7 @@ std::vector<Gpu> given_gpus(const Host& host) {
   if (!host.nvml.known() || !is_confined(host)) gpus = gpus_by_nvidia_driver(host);
   if (gpus.empty()) gpus = gpus_by_kfd(host);
   if (gpus.empty() && !is_confined(host)) gpus = gpus_by_pci(host);
-  std::sort(gpus.begin(), gpus.end(), [](const Gpu& a, const Gpu& b) { return a.address < b.address; });
+  sort_by(gpus, &Gpu::address);
   for (size_t i = 0; i < gpus.size(); ++i) gpus[i].index = static_cast<int>(i);
   return gpus;
 }

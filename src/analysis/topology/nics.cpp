@@ -46,7 +46,7 @@ bool may_span_ports(const Host& host, const Nic& nic) {
   if (functions_on_card(host, *nic.pci) == 1) return false;
   const std::string card = card_of(*nic.pci) + ".";
   const std::string& function = physical_function(host, *nic.pci).address;
-  return std::none_of(host.rdma->begin(), host.rdma->end(), [&](const RdmaDevice& other) {
+  return !any_of(*host.rdma, [&](const RdmaDevice& other) {
     const bool neighbour = other.pci.or_empty().starts_with(card) && *other.pci != function;
     const PciDevice* pci = neighbour ? host.pci_device(*other.pci) : nullptr;
     return pci != nullptr && !is_virtual_function(*pci);
@@ -59,7 +59,7 @@ bool spans_bond(const Host& host, const Nic& nic, const Interface& bond, const I
     const Interface* theirs = other.ports.empty() ? nullptr : own_interface(host, other, other.ports[0]);
     return own != nullptr && theirs != nullptr && theirs != own && theirs->master == bond.name;
   };
-  return may_span_ports(host, nic) && find_where(*host.rdma, on_other_member) == nullptr;
+  return may_span_ports(host, nic) && !any_of(*host.rdma, on_other_member);
 }
 
 void tie_interfaces(const Host& host, Nic& nic) {
@@ -86,10 +86,9 @@ std::optional<Subnet> subnet_of(const Host& host, const Nic& nic) {
   }
   if (nic.interface == nullptr) return std::nullopt;
   std::optional<Subnet> best;
-  for (const std::string& text : nic.interface->addresses.or_empty()) {
-    const std::optional<Subnet> subnet = Subnet::parse(text);
-    if (subnet && subnet->address.is_v4()) return subnet;
-    if (subnet && !best && !subnet->address.is_link_local()) best = subnet;
+  for (const Subnet& subnet : nic.interface->subnets()) {
+    if (subnet.address.is_v4()) return subnet;
+    if (!best && !subnet.address.is_link_local()) best = subnet;
   }
   return best;
 }
@@ -149,7 +148,7 @@ bool may_hide_bond(const Host& host, const Nic& nic) {
     return !nic.virtual_function || !port->pci.is(nic.pci->address);
   };
   return nic.bond != nullptr || contains(nic.device->name, "bond") ||
-         find_where(nic.physical_interfaces, is_physical_port) == nullptr;
+         !any_of(nic.physical_interfaces, is_physical_port);
 }
 
 NicBandwidth link_bandwidth(const Host& host, const Nic& nic, std::optional<double> rate) {
@@ -219,10 +218,9 @@ std::vector<Nic> describe_nics(const Host& host) {
   for (const RdmaDevice& device : host.rdma.or_empty()) {
     for (const RdmaPort& port : device.ports) nics.push_back(describe_nic(host, device, port));
   }
-  std::stable_sort(nics.begin(), nics.end(), [](const Nic& a, const Nic& b) {
-    const std::string& first = a.device->pci.or_empty();
-    const std::string& second = b.device->pci.or_empty();
-    return first.empty() == second.empty() ? first < second : second.empty();
+  // Ports without a PCI address come last.
+  sort_by(nics, [](const Nic& nic) {
+    return std::pair(nic.device->pci.or_empty().empty(), nic.device->pci.or_empty());
   });
   return nics;
 }
@@ -242,20 +240,12 @@ std::string physical_port(const Nic& nic) {
 }
 
 std::string fabric_name(const Nic& nic) {
-  switch (nic.transport) {
-    case Transport::infiniband:
-      return "InfiniBand";
-    case Transport::roce:
-      if (nic.software) return "Soft-RoCE";
-      return nic.gid != nullptr && nic.gid->type.is(GidType::v1) ? "RoCE v1" : "RoCE v2";
-    case Transport::iwarp:
-      return "iWARP";
-    case Transport::efa:
-      return "EFA";
-    case Transport::unknown:
-      break;
-  }
-  return "RDMA";
+  if (nic.transport == Transport::infiniband) return "InfiniBand";
+  if (nic.transport == Transport::iwarp) return "iWARP";
+  if (nic.transport == Transport::efa) return "EFA";
+  if (nic.transport != Transport::roce) return "RDMA";
+  if (nic.software) return "Soft-RoCE";
+  return nic.gid != nullptr && nic.gid->type.is(GidType::v1) ? "RoCE v1" : "RoCE v2";
 }
 
 }  // namespace railcheck::analysis

@@ -1,4 +1,4 @@
-#include "analysis/topology/node_facts.h"
+#include "analysis/topology/topology.h"
 
 #include "analysis/topology/nics.h"
 
@@ -108,9 +108,7 @@ void add_node_facts(std::vector<Host>& hosts) {
     if (!host.unreachable) machines[host.machine_id()].push_back(&host);
   }
   for (const auto& [id, targets] : machines) {
-    const Host* node = *std::max_element(targets.begin(), targets.end(), [](const Host* a, const Host* b) {
-      return node_visibility(*a) < node_visibility(*b);
-    });
+    const Host* node = *max_by(targets, [](const Host* host) { return node_visibility(*host); });
     if (targets.size() < 2 || node_visibility(*node) == 0) continue;
     const std::vector<Nic> node_nics = describe_nics(*node);
     for (Host* pod : targets) {

@@ -53,7 +53,7 @@ size_t common_prefix(const Strings& a, const Strings& b) {
 
 bool has_one_numa_node(const Host& host) {
   const std::vector<NumaNode>& nodes = host.box.numa_nodes.or_empty();
-  return std::count_if(nodes.begin(), nodes.end(), [](const NumaNode& n) { return !n.cpus.empty(); }) == 1;
+  return count_where(nodes, [](const NumaNode& node) { return !node.cpus.empty(); }) == 1;
 }
 
 // Functions of one card are one device to NCCL.

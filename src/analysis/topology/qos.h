@@ -12,6 +12,7 @@ namespace railcheck::analysis {
 RAILCHECK_ENUM(Trust, pcp, dscp);
 
 inline constexpr int kPriorities = 8;
+inline constexpr int kReferenceDscp = 26;  // the customary lossless class
 
 constexpr int dscp_of(int tos) { return (tos / 4) % 64; }
 constexpr int tos_of(int dscp) { return (dscp * 4) + 2; }  // marked as ECN-capable

@@ -1,4 +1,3 @@
-#include "analysis/topology/rails.h"
 
 #include <fmt/core.h>
 
@@ -59,9 +58,7 @@ Strings like_ports(const Topology& topology) {
 }
 
 Strings rail_ports(const Topology& topology) {
-  Strings ports;
-  for (const Nic* rail : topology.rails()) add_unique(ports, physical_port(*rail));
-  return ports;
+  return distinct(topology.rails(), [](const Nic* rail) { return physical_port(*rail); });
 }
 
 struct Layout {
@@ -78,25 +75,21 @@ Layout usual_layout(const std::vector<Layout>& layouts) {
     ++count;
     if (layout.rails.size() > fullest.rails.size()) fullest = layout;
   }
-  const auto best = std::max_element(kinds.begin(), kinds.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.second.first, a.first.size()) < std::pair(b.second.first, b.first.size());
-  });
-  return best == kinds.end() ? Layout{} : best->second.second;
+  const auto* best =
+      max_by(kinds, [](const auto& kind) { return std::pair(kind.second.first, kind.first.size()); });
+  return best == nullptr ? Layout{} : best->second.second;
 }
 
 size_t index_in(const Strings& values, const std::string& value) {
   return static_cast<size_t>(std::find(values.begin(), values.end(), value) - values.begin());
 }
 
-bool includes(const Strings& whole, const Strings& part) {
-  return std::includes(whole.begin(), whole.end(), part.begin(), part.end());
-}
-
 // By address where the machines number their buses alike, else by order.
 std::string position_of(const Nic& nic, size_t ordinal, const Layout& own, const Layout& usual) {
   std::string port = physical_port(nic);
   if (!port.empty() && !usual.like.empty()) {
-    if (includes(usual.like, own.like) || includes(own.like, usual.like)) return port;
+    if (std::ranges::includes(usual.like, own.like) || std::ranges::includes(own.like, usual.like))
+      return port;
     if (own.like.size() == usual.like.size()) return usual.like[index_in(own.like, port)];
     ordinal = index_in(own.rails, port);
   }
@@ -104,9 +97,8 @@ std::string position_of(const Nic& nic, size_t ordinal, const Layout& own, const
 }
 
 std::vector<TargetRails> place_rails(std::vector<Topology>& fleet, const Policy& policy) {
-  std::vector<Layout> layouts;
-  layouts.reserve(fleet.size());
-  for (const Topology& topology : fleet) layouts.push_back({like_ports(topology), rail_ports(topology)});
+  std::vector<Layout> layouts = transformed(
+      fleet, [&](const Topology& topology) { return Layout{like_ports(topology), rail_ports(topology)}; });
   const Layout usual = usual_layout(layouts);
   std::vector<TargetRails> targets(fleet.size());
   for (size_t i = 0; i < fleet.size(); ++i) {

@@ -34,20 +34,18 @@ bool rule_matches(const NicRule& rule, const Nic& nic) {
         nic.gid == nullptr ? std::nullopt : IpAddress::parse(nic.gid->address);
     return address && subnet->contains(*address);
   }
-  const Strings names = names_of(nic);
-  return any_of(names,
+  return any_of(names_of(nic),
                 [&](const std::string& name) { return name_matches(rule.match, name, NameKind::device); });
 }
 
 std::vector<DeviceList> workload_lists(const Topology& topology) {
   const Host& host = *topology.host;
   const Variables& environment = host.workload.variables.or_empty();
-  std::vector<DeviceList> lists = {
+  const std::vector<DeviceList> lists = {
       parse_nccl_devices(nccl_settings(environment, topology).value("NCCL_IB_HCA")),
       parse_nvshmem_devices(environment_settings(environment).value("NVSHMEM_HCA_LIST")),
       parse_ucx_devices(ucx_settings(environment, host).value("UCX_NET_DEVICES"))};
-  std::erase_if(lists, [](const DeviceList& list) { return list.entries.empty(); });
-  return lists;
+  return filtered(lists, [](const DeviceList& list) { return !list.entries.empty(); });
 }
 
 DeviceListMatch match_device_lists(const Nic& nic, const std::vector<DeviceList>& lists) {
@@ -63,15 +61,8 @@ DeviceListMatch match_device_lists(const Nic& nic, const std::vector<DeviceList>
 
 // The interfaces of the main table's preferred default route, with the ports under them.
 std::vector<const Interface*> default_interfaces(const Host& host) {
-  const auto cost = [](const Route& route) { return std::pair(route.destination == "::/0", route.metric); };
-  std::vector<const Route*> best;
-  for (const Route& route : host.network.routes.or_empty()) {
-    if (route.table != kMainRouteTable || !route.destination.ends_with("/0")) continue;
-    if (!best.empty() && cost(route) < cost(*best[0])) best.clear();
-    if (best.empty() || cost(route) == cost(*best[0])) best.push_back(&route);
-  }
   std::vector<const Interface*> interfaces;
-  for (const Route* route : best) {
+  for (const Route* route : default_routes(host)) {
     const Interface* interface = host.interface(route->interface);
     if (interface == nullptr) continue;
     interfaces.push_back(interface);
@@ -86,8 +77,7 @@ bool has_address(const Nic& nic) {
 }
 
 Strings machine_gpus(const Topology& topology) {
-  Strings addresses;
-  for (const PciDevice* gpu : pci_gpus(*topology.host)) addresses.push_back(gpu->address);
+  Strings addresses = transformed(pci_gpus(*topology.host), &PciDevice::address);
   for (const Gpu& gpu : topology.gpus) add_unique(addresses, gpu.address);
   return addresses;
 }
@@ -189,8 +179,7 @@ std::vector<Nic*> assign_obvious_roles(Topology& topology, const Policy& policy)
   for (Nic* nic : open) {
     if (!nic->usable) assign_role(*nic, NicRole::foreign, "listed, but this target cannot open it");
   }
-  std::erase_if(open, [](const Nic* nic) { return !nic->usable; });
-  return open;
+  return filtered(open, &Nic::usable);
 }
 
 // Machines are alike if they have the same RDMA ports at the same addresses.
@@ -230,6 +219,17 @@ void keep_front_end_ports(std::vector<Topology>& fleet, const Policy& policy) {
 }
 
 }  // namespace
+
+std::vector<const Route*> default_routes(const Host& host) {
+  const auto cost = [](const Route& route) { return std::pair(route.destination == "::/0", route.metric); };
+  std::vector<const Route*> best;
+  for (const Route& route : host.network.routes.or_empty()) {
+    if (route.table != kMainRouteTable || !route.destination.ends_with("/0")) continue;
+    if (!best.empty() && cost(route) < cost(*best[0])) best.clear();
+    if (best.empty() || cost(route) == cost(*best[0])) best.push_back(&route);
+  }
+  return best;
+}
 
 const NicRule* rule_for(const Nic& nic, const Policy& policy) {
   return find_where(policy.nics, [&](const NicRule& rule) { return rule_matches(rule, nic); });

@@ -127,11 +127,8 @@ Settings ucx_settings(const Variables& environment, const Host& host) {
 }
 
 std::vector<const ConfigFile*> config_files(const Host& host, ConfigKind kind) {
-  std::vector<const ConfigFile*> files;
-  for (const ConfigFile& file : host.workload.config_files) {
-    if (file.kind == kind) files.push_back(&file);
-  }
-  return files;
+  return pointers_where(host.workload.config_files,
+                        [&](const ConfigFile& file) { return file.kind == kind; });
 }
 
 bool version_at_least(std::string_view version, std::string_view least) {

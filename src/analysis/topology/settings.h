@@ -39,6 +39,7 @@ class Settings {
   std::optional<Setting> first_of(std::initializer_list<std::string_view> names) const;
   std::string_view value(std::string_view name) const;
   std::optional<int64_t> integer(std::string_view name) const;
+  uint8_t byte(std::string_view name) const { return static_cast<uint8_t>(integer(name).value_or(0)); }
 
   const std::vector<Setting>& all() const { return settings_; }
 

@@ -7,7 +7,6 @@
 #include "analysis/topology/essentials.h"
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/nics.h"
-#include "analysis/topology/rails.h"
 #include "analysis/topology/roles.h"
 
 namespace railcheck::analysis {
@@ -20,8 +19,8 @@ void lower_to(std::optional<double>& limit, std::optional<double> value) {
 bool hides_switches(const Topology& topology) {
   const Host& host = *topology.host;
   if (!host.box.guest.is(true) || host.workload.topology_file.known() || topology.gpus.empty()) return false;
-  return std::all_of(topology.gpus.begin(), topology.gpus.end(),
-                     [](const Gpu& gpu) { return gpu.pci != nullptr && outermost_switch(*gpu.pci).empty(); });
+  return all_of(topology.gpus,
+                [](const Gpu& gpu) { return gpu.pci != nullptr && outermost_switch(*gpu.pci).empty(); });
 }
 
 // Lower is nearer. Among paths of one name, the one that meets lower in the tree crosses fewer switches.
@@ -104,11 +103,7 @@ Topology describe(const Host& host, const Policy& policy) {
 }  // namespace
 
 std::vector<const Nic*> Topology::rails() const {
-  std::vector<const Nic*> found;
-  for (const Nic& nic : nics) {
-    if (nic.role == NicRole::rail) found.push_back(&nic);
-  }
-  return found;
+  return pointers_where(nics, [](const Nic& nic) { return nic.role == NicRole::rail; });
 }
 
 std::optional<PciPath> Topology::path(const Gpu& gpu, const Nic& nic) const {
@@ -138,9 +133,7 @@ std::optional<double> Topology::pcie_gbps(const Nic& nic, const Gpu* gpu) const 
 }
 
 std::vector<Topology> survey(const std::vector<Host>& hosts, const Policy& policy) {
-  std::vector<Topology> fleet;
-  fleet.reserve(hosts.size());
-  for (const Host& host : hosts) fleet.push_back(describe(host, policy));
+  std::vector<Topology> fleet = transformed(hosts, [&](const Host& host) { return describe(host, policy); });
   learn_roles_from_peers(fleet, policy);
   match_rails(fleet, policy);
   for (Topology& topology : fleet) {
@@ -167,8 +160,7 @@ TargetOutline outline(const Topology& topology) {
   target.gpus_seen = !unseen_gpus(topology);
   target.rails_seen = !unseen_devices(topology);
   for (const Gpu& gpu : topology.gpus) {
-    Strings nics;
-    for (const size_t nic : gpu.nics) nics.push_back(topology.nics[nic].name);
+    const Strings nics = transformed(gpu.nics, [&](size_t nic) { return topology.nics[nic].name; });
     target.gpus.push_back(
         {gpu.name, gpu.address, switch_above(gpu.pci), gpu.numa_node, gpu.rdma_gbps, gpu.group, nics});
   }

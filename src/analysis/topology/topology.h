@@ -78,6 +78,7 @@ struct Gpu {
   std::optional<double> rdma_gbps;  // its share of them, after bonds and PCIe
 
   bool in_mig_mode() const { return nvml != nullptr && nvml->mig.is(true); }
+  bool has_c2c() const { return nvml != nullptr && nvml->c2c.is(true); }
 };
 
 struct Topology {
@@ -100,6 +101,12 @@ std::vector<Topology> survey(const std::vector<Host>& hosts, const Policy& polic
 
 // RDMA devices that must not be opened or polled.
 Strings management_devices(const Host& host, const Policy& policy);
+// On Ethernet, with an interface and an address on this target.
+bool is_routed(const Nic& nic);
+
+// The counters of these NICs, and of their physical ports.
+DetailQuery counter_query(const std::vector<const Nic*>& nics);
+
 // For each host, the counters and route look-ups that its checks need. Each rail asks, with and without its
 // interface, for a peer or neighbour in its subnet and for a peer in another subnet of the same rail; and,
 // with its interface only, for an address on the next rail.
@@ -117,5 +124,11 @@ struct RailRoute {
 std::vector<RailRoute> rail_routes(const Host& host, const Nic& nic);
 
 TargetOutline outline(const Topology& topology);
+
+// Where a run holds both a pod and its node, copies to the pod the facts that it cannot see: PFC, trust and
+// ECN, the host's traffic class, ACS and counters. A privileged pod on the host's network can serve as the
+// node. Nothing that the pod saw itself is replaced, and `settled_by` names the source. Call it after the
+// details are read, and before the topology is worked out.
+void add_node_facts(std::vector<Host>& hosts);
 
 }  // namespace railcheck::analysis

@@ -1,6 +1,5 @@
 #include "analysis/workload/advice.h"
 
-#include "analysis/workload/advice_builder.h"
 #include "analysis/workload/endpoints.h"
 #include "analysis/workload/gid_choice.h"
 #include "analysis/workload/libraries.h"
@@ -13,6 +12,70 @@
 
 namespace railcheck::analysis {
 namespace {
+
+// The workload's environment as advice changes it, with the prediction kept up to date.
+class AdviceBuilder {
+ public:
+  AdviceBuilder(const Topology& topology, Policy policy)
+      : topology_(topology),
+        policy_(std::move(policy)),
+        environment_(topology.host->workload.variables.or_empty()),
+        prediction_(predict(topology_, policy_, environment_)) {}
+  AdviceBuilder(const AdviceBuilder&) = delete;
+  AdviceBuilder& operator=(const AdviceBuilder&) = delete;
+
+  // One object throughout, but each change replaces what it holds. So the changes take their text by value.
+  const Prediction& prediction() const { return prediction_; }
+  const Advice& advice() const { return advice_; }
+
+  void set(std::string name, std::string value, std::string reason) {
+    environment_[name] = value;
+    record({std::move(name), std::move(value), std::move(reason)});
+  }
+
+  // Back to the default, if it is set: by unsetting it, or where a file would then show through, by value.
+  void drop(std::string name, std::string reason) {
+    if (is_in_a_file(name)) {
+      std::string value(neutral_value(name));
+      set(std::move(name), std::move(value), std::move(reason));
+    } else if (environment_.erase(name) > 0) {
+      record({std::move(name), std::nullopt, std::move(reason)});
+    }
+  }
+
+  // Repeats a variable that is set and right, so that the advice is complete without the old environment.
+  void keep(std::string_view name) {
+    const std::string* value = lookup(environment_, name);
+    const auto is_it = [&](const AdvisedVariable& variable) { return variable.name == name; };
+    if (value == nullptr || any_of(advice_.variables, is_it)) return;
+    advice_.variables.push_back(
+        {std::string(name), *value, "set already, and nothing seen speaks against it"});
+  }
+
+  void note(const std::string& text) { add_unique(advice_.notes, text); }
+
+ private:
+  void record(AdvisedVariable variable) {
+    std::erase_if(advice_.variables,
+                  [&](const AdvisedVariable& earlier) { return earlier.name == variable.name; });
+    advice_.variables.push_back(std::move(variable));
+    prediction_ = predict(topology_, policy_, environment_);
+  }
+
+  bool is_in_a_file(std::string_view name) const {
+    const auto sets_it = [&](const ConfigLine& line) {
+      return !trim(line.text).starts_with('#') && contains(line.text, name);
+    };
+    return any_of(topology_.host->workload.config_files,
+                  [&](const ConfigFile& file) { return any_of(file.lines.or_empty(), sets_it); });
+  }
+
+  const Topology& topology_;
+  Policy policy_;
+  Variables environment_;
+  Prediction prediction_;
+  Advice advice_;
+};
 
 // A plan is replaced with each change to the advice, so it is held by its place in the prediction.
 using PlanSlot = LibraryPlan Prediction::*;
@@ -28,9 +91,7 @@ Policy with_stacks(const Topology& topology, Policy policy) {
 }
 
 std::vector<const Nic*> usable_rails(const Topology& topology) {
-  std::vector<const Nic*> rails = topology.rails();
-  std::erase_if(rails, [](const Nic* rail) { return !rail->usable; });
-  return rails;
+  return filtered(topology.rails(), &Nic::usable);
 }
 
 std::vector<const Nic*> rails_of_rank(const Topology& topology, int index) {
@@ -309,8 +370,7 @@ void advise_deepep(AdviceBuilder& builder) {
   const auto is_probed = [&](const Nic* nic) {
     return nic->device->name == probed_device(prediction.deepep);
   };
-  const std::vector<const Nic*> rails = prediction.topology->rails();
-  if (rail != nullptr && find_where(rails, is_probed) == nullptr &&
+  if (rail != nullptr && !any_of(prediction.topology->rails(), is_probed) &&
       deepep_reads(prediction.deepep, kProbedDevice) != false) {
     builder.set(std::string(kProbedDevice), rail->device->name,
                 "DeepEP would take its bandwidth from a device that is no rail");
@@ -331,9 +391,26 @@ void advise_deepep(AdviceBuilder& builder) {
 
 }  // namespace
 
+// NCCL reads an empty number or list as its default; the other libraries need theirs spelled out.
+std::string_view neutral_value(std::string_view name) {
+  if (name == "NCCL_IB_DISABLE") return "0";
+  if (name == "NCCL_IB_RETRY_CNT") return "7";
+  if (name == "NCCL_NET") return "IB";
+  if (name == "NCCL_IB_GID_INDEX" || name == "NVSHMEM_IB_GID_INDEX") return "-1";
+  if (name == "UCX_TLS" || name == "UCX_NET_DEVICES") return "all";
+  if (name == "UCX_IB_GPU_DIRECT_RDMA") return "try";
+  if (name == "UCX_IB_GID_INDEX" || name == "UCX_IB_TRAFFIC_CLASS" || name == "UCX_IB_SL") return "auto";
+  if (name == "NVSHMEM_REMOTE_TRANSPORT") return "ibrc";
+  if (name == "NVSHMEM_IB_ROCE_VERSION_NUM") return "2";
+  const bool is_zero = name == "NVSHMEM_IB_TRAFFIC_CLASS" || name == "NVSHMEM_IB_SL" ||
+                       name == "EP_DISABLE_GIN" || name == "NVSHMEM_IB_DISABLE_DMABUF" ||
+                       name == "NVSHMEM_ENABLE_NIC_PE_MAPPING";
+  return is_zero ? "0" : "";
+}
+
 Result<Advice> advise(const Topology& topology, const Policy& policy, std::optional<int> gpu) {
   const auto is_chosen = [&](const Gpu& candidate) { return candidate.index == gpu; };
-  if (gpu && find_where(topology.gpus, is_chosen) == nullptr) {
+  if (gpu && !any_of(topology.gpus, is_chosen)) {
     return fail("there is no GPU {}: {} has {}", *gpu, topology.host->target.name,
                 count_of(topology.gpus.size(), "GPU"));
   }

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "analysis/workload/setting_errors.h"
+#include "analysis/workload/libraries.h"
 #include "analysis/workload/variable_names.h"
 #include "base/text.h"
 

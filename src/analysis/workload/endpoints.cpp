@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "analysis/topology/device_list.h"
+#include "analysis/topology/roles.h"
 #include "base/ip.h"
 #include "base/text.h"
 
@@ -23,10 +24,9 @@ std::vector<InterfaceAddress> running_addresses(const Host& host) {
   for (const Interface& interface : host.network.interfaces.or_empty()) {
     if (interface.running.is(false)) continue;
     if (interface.addresses.hidden()) ipv4.push_back({&interface, std::nullopt});
-    for (const std::string& text : interface.addresses.or_empty()) {
-      const std::optional<Subnet> subnet = Subnet::parse(text);
-      if (!subnet || (!subnet->address.is_v4() && subnet->address.is_loopback())) continue;
-      (subnet->address.is_v4() ? ipv4 : ipv6).push_back({&interface, subnet->address});
+    for (const Subnet& subnet : interface.subnets()) {
+      if (!subnet.address.is_v4() && subnet.address.is_loopback()) continue;
+      (subnet.address.is_v4() ? ipv4 : ipv6).push_back({&interface, subnet.address});
     }
   }
   append(ipv4, std::move(ipv6));
@@ -65,11 +65,10 @@ AddressFilter holding(std::string_view text) {
 AddressFilter in_subnet_of(std::string_view comm_id) {
   const std::string host = replace_all(replace_all(comm_id.substr(0, comm_id.rfind(':')), "[", ""), "]", "");
   return [root = IpAddress::parse(host)](const InterfaceAddress& candidate) {
-    const auto shares = [&](const std::string& text) {
-      const std::optional<Subnet> subnet = Subnet::parse(text);
-      return subnet && subnet->address == candidate.address && subnet->contains(*root);
+    const auto shares = [&](const Subnet& subnet) {
+      return subnet.address == candidate.address && subnet.contains(*root);
     };
-    return root && find_where(candidate.interface->addresses.or_empty(), shares) != nullptr;
+    return root && any_of(candidate.interface->subnets(), shares);
   };
 }
 
@@ -84,10 +83,8 @@ bool is_private(std::string_view text) {
 
 // Directly cabled machines often have nothing but link-local addresses there.
 bool is_on_the_fabric(const Host& host, std::string_view interface) {
-  for (const RdmaDevice& device : host.rdma.or_empty()) {
-    if (has(device.netdevs, interface)) return true;
-  }
-  return false;
+  return any_of(host.rdma.or_empty(),
+                [&](const RdmaDevice& device) { return has(device.netdevs, interface); });
 }
 
 // Docker names a network's bridge br- and twelve hex digits. Others, such as OVN's br-ex, hold the node's
@@ -96,17 +93,7 @@ bool is_container_bridge(std::string_view name) {
   constexpr size_t kNetworkIdDigits = 12;
   if (name.starts_with("br-"))
     return name.substr(3).size() == kNetworkIdDigits && parse_uint(name.substr(3), 16);
-  return name.starts_with("docker") || name.starts_with("virbr") || name.starts_with("podman");
-}
-
-const Route* default_route(const Host& host) {
-  const Route* best = nullptr;
-  for (const Route& route : host.network.routes.or_empty()) {
-    if (route.table != kMainRouteTable || !route.destination.ends_with("/0")) continue;
-    const auto rank = [](const Route& r) { return std::pair(r.destination == "::/0", r.metric); };
-    if (best == nullptr || rank(route) < rank(*best)) best = &route;
-  }
-  return best;
+  return starts_with_any(name, {"docker", "virbr", "podman"});
 }
 
 }  // namespace
@@ -171,10 +158,10 @@ SocketChoice cluster_endpoint(const Host& host) {
     const std::string address = candidate.address ? candidate.address->text() : "";
     return !why_unreachable(host, {candidate.interface->name, address}).empty();
   });
-  const Route* route = default_route(host);
+  const std::vector<const Route*> routes = default_routes(host);
   return first_endpoint(
       host, addresses,
-      {holding(host.target.ip), named(route != nullptr ? route->interface : std::string_view()),
+      {holding(host.target.ip), named(routes.empty() ? std::string_view() : routes[0]->interface),
        named("eth0"), [](const InterfaceAddress& any) { return any.address.has_value(); }});
 }
 

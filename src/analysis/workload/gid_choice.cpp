@@ -24,10 +24,8 @@ bool suits(const Gid* gid, const GidSearch& search) {
 }
 
 int first_of_rank(const RdmaPort& port, int (*rank)(const Gid&)) {
-  const std::vector<Gid>& gids = port.gids.or_empty();
-  const auto best = std::min_element(gids.begin(), gids.end(),
-                                     [&](const Gid& a, const Gid& b) { return rank(a) < rank(b); });
-  return best == gids.end() ? 0 : best->index;
+  const Gid* best = max_by(port.gids.or_empty(), [&](const Gid& gid) { return -rank(gid); });
+  return best == nullptr ? 0 : best->index;
 }
 
 // Without an IPv4 address it settles for the first RoCE v2 entry, link-local or not.
@@ -62,8 +60,6 @@ int nccl_gid(const RdmaPort& port, const GidSearch& search) {
 
 int ucx_gid(const RdmaPort& port) { return first_of_rank(port, gid_rank); }
 
-int mooncake_gid(const RdmaPort& port) { return first_of_rank(port, mooncake_rank); }
-
 GidFault gid_fault(const Host& host, const Gid* gid) {
   if (gid == nullptr) return GidFault::empty;
   if (gid_owner(host, *gid) == GidOwner::other) return GidFault::foreign;
@@ -91,7 +87,7 @@ bool trips_on_gid_holes(const LibraryPlan& plan) {
            gid_at(*port.nic->port, 0) == nullptr;
   };
   return plan.kind == LibraryKind::nccl && !plan.gid_setting && version_at_least(plan.version, "2.21") &&
-         !version_at_least(plan.version, "2.26") && find_where(plan.ports, has_hole) != nullptr;
+         !version_at_least(plan.version, "2.26") && any_of(plan.ports, has_hole);
 }
 
 LibraryPlan mooncake_plan(const Prediction& prediction) {
@@ -99,14 +95,14 @@ LibraryPlan mooncake_plan(const Prediction& prediction) {
   LibraryPlan plan{.kind = LibraryKind::ucx, .name = "Mooncake", .settings = prediction.nvshmem.settings};
   const WorkloadLibrary* library = host.library("mooncake");
   const auto is_its = [](const Setting& setting) { return setting.name.starts_with("MC_"); };
-  if (find_where(plan.settings.all(), is_its) != nullptr || (library != nullptr && library->loaded)) {
+  if (any_of(plan.settings.all(), is_its) || (library != nullptr && library->loaded)) {
     plan.use = Use::in_use;
   }
   if (has_hint(host, "mooncake")) plan.use = Use::crosses;
   for (const Nic* nic : verbs_ports(*prediction.topology)) {
     if (nic->role == NicRole::rail) plan.ports.push_back({nic});
   }
-  choose_gids(plan, "MC_GID_INDEX", mooncake_gid);
+  choose_gids(plan, "MC_GID_INDEX", [](const RdmaPort& port) { return first_of_rank(port, mooncake_rank); });
   return plan;
 }
 
@@ -114,7 +110,7 @@ bool may_miss_bonded_gid(const LibraryPlan& mooncake) {
   const auto bonded = [](const PortPlan& port) {
     return port.nic->bond != nullptr || contains(port.nic->name, "bond");
   };
-  return !mooncake.gid_setting && find_where(mooncake.ports, bonded) != nullptr;
+  return !mooncake.gid_setting && any_of(mooncake.ports, bonded);
 }
 
 }  // namespace railcheck::analysis

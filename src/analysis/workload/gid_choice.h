@@ -22,7 +22,6 @@ GidSearch gid_search(const Settings& settings, std::string_view prefix);
 
 int nccl_gid(const RdmaPort& port, const GidSearch& search);
 int ucx_gid(const RdmaPort& port);
-int mooncake_gid(const RdmaPort& port);
 
 // v1 and link_local work only within one Ethernet segment; the others never do.
 RAILCHECK_ENUM(GidFault, none, empty, foreign, link_local, v1);

@@ -4,7 +4,7 @@
 
 #include <optional>
 #include <string_view>
-
+#include <vector>
 #include "analysis/topology/device_list.h"
 #include "analysis/workload/prediction.h"
 
@@ -39,5 +39,12 @@ NameFilter nvshmem_name_filter(const LibraryPlan& plan);
 
 // Whether a value of UCX_TLS leaves UCX the transport with which it recognises GPU memory.
 bool ucx_allows_gpu_memory(std::string_view transports, bool amd);
+
+// Settings that do not do what their author meant, at most one error for each. `check` reports them, and
+// `env` takes them back.
+std::vector<SettingError> find_setting_errors(const Prediction& prediction);
+
+// The lines of NCCL's files that its parser misreads, unless the environment overrules them anyway.
+std::vector<SettingError> config_file_errors(const Prediction& prediction);
 
 }  // namespace railcheck::analysis

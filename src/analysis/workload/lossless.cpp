@@ -5,11 +5,9 @@
 namespace railcheck::analysis {
 namespace {
 
-constexpr int kUsualDscp = 26;
-
 std::optional<int> policy_dscp(const Policy& policy) {
   if (policy.dscp || policy.profile != Profile::roce_reference) return policy.dscp;
-  return kUsualDscp;
+  return kReferenceDscp;
 }
 
 bool has_pfc(const QosChain& chain) { return !priorities_in(chain.dcb.or_empty().pfc_mask).empty(); }
@@ -39,7 +37,7 @@ std::optional<int> lossless_dscp(const Prediction& prediction, const QosChain& c
     if (tos && has(dscps, dscp_of(*tos))) return dscp_of(*tos);
   }
   if (dscps.empty()) return std::nullopt;
-  return has(dscps, kUsualDscp) ? kUsualDscp : dscps.front();
+  return has(dscps, kReferenceDscp) ? kReferenceDscp : dscps.front();
 }
 
 }  // namespace
@@ -82,20 +80,15 @@ bool is_overruled(const LibraryPlan& plan, const PortPlan& port) {
 }
 
 std::vector<const PortPlan*> ports_off_class(const Prediction& prediction, const LibraryPlan& plan) {
-  std::vector<const PortPlan*> rails = plan.busy_ports();
-  std::erase_if(rails, [](const PortPlan* port) { return port->nic->role != NicRole::rail; });
-  std::vector<const PortPlan*> missing;
-  Strings classes;
-  for (const PortPlan* port : rails) {
-    if (!misses_class(prediction, plan, *port)) continue;
-    missing.push_back(port);
-    classes.push_back(wanted_class(prediction, *port->nic)->basis);
-  }
+  const auto rails =
+      filtered(plan.busy_ports(), [](const PortPlan* port) { return port->nic->role == NicRole::rail; });
+  auto missing = filtered(rails, [&](const PortPlan* port) { return misses_class(prediction, plan, *port); });
   if (missing.empty() || 2 * missing.size() < rails.size()) return {};
-  const auto rarer = [&](const std::string& a, const std::string& b) {
-    return std::count(classes.begin(), classes.end(), a) < std::count(classes.begin(), classes.end(), b);
-  };
-  const auto commonest = std::max_element(classes.begin(), classes.end(), rarer) - classes.begin();
+  const Strings classes =
+      transformed(missing, [&](const PortPlan* port) { return wanted_class(prediction, *port->nic)->basis; });
+  const auto commonest =
+      max_by(classes, [&](const std::string& each) { return std::ranges::count(classes, each); }) -
+      classes.data();
   std::iter_swap(missing.begin(), missing.begin() + commonest);
   return missing;
 }

@@ -36,7 +36,7 @@ Fact<bool> crosses_switches(const GpuPlan& gpu, const Host& host) {
 // The nearest that NCCL may take the GPU's NIC to be. Beside C2C, a NIC can have a direct path that sysfs
 // hides.
 NcclPath level_of(const GpuPlan& gpu, const Settings& settings, const Host& host) {
-  const bool c2c = gpu.gpu->nvml != nullptr && gpu.gpu->nvml->c2c.is(true);
+  const bool c2c = gpu.gpu->has_c2c();
   const NcclPath path =
       nccl_path(gpu.path.value_or(PciPath::PIX), c2c && settings.integer("NCCL_NET_GDR_C2C") != 0);
   if (path > NcclPath::P2C) return path;

@@ -40,10 +40,7 @@ std::vector<const Nic*> rotation(const LibraryPlan& plan) {
       order.insert(order.end(), static_cast<size_t>(std::clamp(entry.count, 1, 64)), port.nic);
     }
   }
-  if (order.empty()) {
-    for (const PortPlan& port : plan.ports) order.push_back(port.nic);
-  }
-  return order;
+  return order.empty() ? transformed(plan.ports, &PortPlan::nic) : order;
 }
 
 // PEs of one team spread over their nearest ports, whatever the ports' speed. Lone PEs all take the first.
@@ -60,10 +57,7 @@ void assign_pes(LibraryPlan& plan, const Topology& topology, bool team_per_gpu) 
       return std::pair(std::count(taken.begin(), taken.end(), nic), topology.path(*gpu, *nic));
     };
     const std::vector<const Nic*> nearest = nearest_ports(plan, topology, *gpu);
-    const Nic* nic = mapped
-                         ? order[taken.size() % order.size()]
-                         : *std::min_element(nearest.begin(), nearest.end(),
-                                             [&](const Nic* a, const Nic* b) { return rank(a) < rank(b); });
+    const Nic* nic = mapped ? order[taken.size() % order.size()] : std::ranges::min(nearest, {}, rank);
     if (!team_per_gpu) taken.push_back(nic);
     give_ports(plan, topology, *gpu, {nic});
   }
@@ -112,10 +106,8 @@ void plan_nvshmem(LibraryPlan& plan, const Topology& topology, bool team_per_gpu
 
   const GidSearch search = gid_search(settings, "NVSHMEM_IB_");
   choose_gids(plan, "NVSHMEM_IB_GID_INDEX", [&](const RdmaPort& port) { return nccl_gid(port, search); });
-  const auto byte = [&](std::string_view name) {
-    return static_cast<uint8_t>(settings.integer(name).value_or(0));
-  };
-  mark_ports(plan, {byte("NVSHMEM_IB_TRAFFIC_CLASS"), byte("NVSHMEM_IB_SL") % 16, plan.gpu_initiated});
+  mark_ports(plan, {settings.byte("NVSHMEM_IB_TRAFFIC_CLASS"), settings.byte("NVSHMEM_IB_SL") % 16,
+                    plan.gpu_initiated});
   assign_pes(plan, topology, team_per_gpu);
   const bool no_dmabuf = nvshmem_flag(settings, "NVSHMEM_IB_DISABLE_DMABUF");
   find_gpudirect(plan, *topology.host,

@@ -3,7 +3,6 @@
 #include "analysis/workload/libraries.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/selection.h"
-#include "analysis/workload/setting_errors.h"
 #include "analysis/workload/usage.h"
 #include "base/text.h"
 
@@ -46,14 +45,11 @@ const PortPlan* LibraryPlan::port(const Nic& nic) const {
 
 std::vector<const PortPlan*> LibraryPlan::busy_ports() const {
   const auto is_rail = [](const PortPlan& candidate) { return candidate.nic->role == NicRole::rail; };
-  const bool has_rails = find_where(ports, is_rail) != nullptr;
-  std::vector<const PortPlan*> busy;
-  for (const PortPlan& candidate : ports) {
+  const bool has_rails = any_of(ports, is_rail);
+  return pointers_where(ports, [&](const PortPlan& candidate) {
     const auto takes = [&](const GpuPlan& gpu) { return has(gpu.nics, candidate.nic); };
-    const bool taken = gpus.empty() ? is_rail(candidate) || !has_rails : find_where(gpus, takes) != nullptr;
-    if (taken) busy.push_back(&candidate);
-  }
-  return busy;
+    return gpus.empty() ? is_rail(candidate) || !has_rails : any_of(gpus, takes);
+  });
 }
 
 std::vector<const Nic*> Prediction::nics() const {
@@ -63,10 +59,7 @@ std::vector<const Nic*> Prediction::nics() const {
     for (const PortPlan* port : plan->busy_ports()) add_unique(used, port->nic);
   }
   std::sort(used.begin(), used.end());  // they are elements of one vector, which is in PCI order
-  if (!used.empty()) return used;
-  used = topology->rails();
-  std::erase_if(used, [](const Nic* nic) { return !nic->active; });
-  return used;
+  return used.empty() ? filtered(topology->rails(), &Nic::active) : used;
 }
 
 TrafficSettings Prediction::traffic(const Nic& nic) const {
@@ -83,6 +76,12 @@ TrafficSettings Prediction::traffic(const Nic& nic) const {
     settings.basis = wanted->basis;
   }
   return settings;
+}
+
+std::vector<Setting> Prediction::all_settings() const {
+  std::vector<Setting> all = nccl.settings.all();
+  append(all, filtered(ucx.settings.all(), [](const Setting& setting) { return !setting.file.empty(); }));
+  return all;
 }
 
 int Prediction::pkey_index(const Nic& nic) const {

@@ -119,6 +119,8 @@ struct Prediction {
   std::vector<SettingError> errors;
 
   std::array<const LibraryPlan*, 4> libraries() const { return {&nccl, &nvshmem, &ucx, &deepep}; }
+  // The environment, and the lines of the libraries' files.
+  std::vector<Setting> all_settings() const;
   // The NICs that the workload will use; the active rails if no library is seen to use any.
   std::vector<const Nic*> nics() const;
   // Those of the first library that uses the NIC. Without one: its best GID, and a lossless class if one

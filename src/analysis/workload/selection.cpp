@@ -1,7 +1,5 @@
 #include "analysis/workload/selection.h"
 
-#include <fmt/core.h>
-
 #include "analysis/topology/gids.h"
 #include "analysis/topology/gpudirect.h"
 #include "base/text.h"
@@ -111,13 +109,11 @@ bool lacks_device_node(const Host& host, const Nic& nic) {
 }
 
 std::vector<const Nic*> verbs_ports(const Topology& topology) {
-  std::vector<const Nic*> ports;
-  for (const Nic& nic : topology.nics) {
+  return pointers_where(topology.nics, [&](const Nic& nic) {
     const bool speaks_verbs = nic.transport != Transport::efa && !nic.port->link_layer.is(LinkLayer::unknown);
-    const bool opens = !lacks_device_node(*topology.host, nic) && !lacks_provider(*topology.host, nic);
-    if (nic.active && speaks_verbs && opens) ports.push_back(&nic);
-  }
-  return ports;
+    return nic.active && speaks_verbs && !lacks_device_node(*topology.host, nic) &&
+           !lacks_provider(*topology.host, nic);
+  });
 }
 
 bool selects(const DeviceList& list, const Nic& nic) {
@@ -131,7 +127,7 @@ void select_ports(LibraryPlan& plan, const Topology& topology, const std::vector
     if (selects(list, *nic)) plan.ports.push_back({nic});
   }
   const auto unread = [](const Nic& nic) { return nic.port->state.hidden(); };
-  if (host.rdma.hidden() || (plan.ports.empty() && find_where(topology.nics, unread) != nullptr)) {
+  if (host.rdma.hidden() || (plan.ports.empty() && any_of(topology.nics, unread))) {
     plan.wire_reason = "the RDMA devices were not seen";
   } else if (!topology.nics.empty() && lacks_verbs(host)) {
     obstruct(plan, fallback, Obstacle::no_verbs, "libibverbs does not load");
@@ -193,9 +189,8 @@ std::vector<const Nic*> nearest_ports(const LibraryPlan& plan, const Topology& t
 
 void deal_ports(LibraryPlan& plan, const Topology& topology) {
   const std::vector<const Gpu*> gpus = visible_gpus(topology, plan.settings);
-  std::vector<std::vector<const Nic*>> best;
-  best.reserve(gpus.size());
-  for (const Gpu* gpu : gpus) best.push_back(fastest_of(nearest_ports(plan, topology, *gpu)));
+  std::vector<std::vector<const Nic*>> best =
+      transformed(gpus, [&](const Gpu* gpu) { return fastest_of(nearest_ports(plan, topology, *gpu)); });
 
   for (auto own = best.begin(); own != best.end(); ++own) {
     const auto sharers = static_cast<size_t>(std::count(best.begin(), best.end(), *own));

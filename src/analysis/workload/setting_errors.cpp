@@ -1,4 +1,3 @@
-#include "analysis/workload/setting_errors.h"
 
 #include <fmt/core.h>
 
@@ -58,7 +57,6 @@ constexpr std::array kRetiredNames{
     RetiredName{"NCCL_TREE_THRESHOLD", "NCCL last read it in 2.4.8."}};
 
 constexpr int kRetryCountValues = 8;
-constexpr int kLosslessDscp = 26;
 
 SettingError error_in(SettingErrorKind kind, const Setting& setting, std::string_view what,
                       std::string consequence) {
@@ -120,16 +118,16 @@ MaybeError number_error(const Prediction& /*prediction*/, const Setting& setting
 // Where the port's settings can be seen, the check of the traffic class says more.
 MaybeError dscp_as_tos_error(const Prediction& prediction, const Setting& setting) {
   for (const LibraryPlan* plan : prediction.libraries()) {
-    if (!plan->tos_setting || plan->tos_setting->name != setting.name || setting.integer() != kLosslessDscp)
+    if (!plan->tos_setting || plan->tos_setting->name != setting.name || setting.integer() != kReferenceDscp)
       continue;
     const auto unseen_roce = [](const PortPlan& port) {
       return port.nic->transport == Transport::roce && !port.placement.priority;
     };
-    if (find_where(plan->ports, unseen_roce) == nullptr) continue;
+    if (!any_of(plan->ports, unseen_roce)) continue;
     SettingError error =
         error_in(SettingErrorKind::value, setting, "is DSCP 6, not DSCP 26",
                  "It takes the whole ToS byte, which is four times the DSCP plus two ECN bits.");
-    error.meant = Setting{setting.name, std::to_string(tos_of(kLosslessDscp))};
+    error.meant = Setting{setting.name, std::to_string(tos_of(kReferenceDscp))};
     return error;
   }
   return std::nullopt;
@@ -173,18 +171,14 @@ bool has_nvlink_peers(const Prediction& prediction) {
 }
 
 bool has_multi_node_nvlink(const Prediction& prediction) {
-  const auto is_channel = [](const std::string& node) {
-    return node.starts_with("nvidia-caps-imex-channels/");
-  };
-  return find_where(prediction.topology->host->workload.device_nodes.or_empty(), is_channel) != nullptr;
+  return any_of(prediction.topology->host->workload.device_nodes.or_empty(),
+                [](const std::string& node) { return node.starts_with("nvidia-caps-imex-channels/"); });
 }
 
 bool only_on_infiniband(const LibraryPlan& plan) {
   const std::vector<const PortPlan*> busy = plan.busy_ports();
-  const auto on_infiniband = [](const PortPlan* port) {
-    return port->nic->transport == Transport::infiniband;
-  };
-  return !busy.empty() && std::all_of(busy.begin(), busy.end(), on_infiniband);
+  return !busy.empty() &&
+         all_of(busy, [](const PortPlan* port) { return port->nic->transport == Transport::infiniband; });
 }
 
 MaybeError harmful_setting(const Prediction& prediction, const Setting& setting) {
@@ -269,17 +263,13 @@ MaybeError bandwidth_error(const Prediction& prediction, const Setting& setting)
 }  // namespace
 
 std::vector<SettingError> find_setting_errors(const Prediction& prediction) {
-  std::vector<Setting> settings = prediction.nccl.settings.all();
-  for (const Setting& setting : prediction.ucx.settings.all()) {
-    if (!setting.file.empty()) settings.push_back(setting);
-  }
   std::vector<SettingError> errors = config_file_errors(prediction);
-  for (const Setting& setting : settings) {
+  for (const Setting& setting : prediction.all_settings()) {
     const auto same = [&](const SettingError& error) {
       return error.setting.name == setting.name ||
              (!setting.file.empty() && error.setting.origin() == setting.origin());
     };
-    if (setting.value.empty() || find_where(errors, same) != nullptr) continue;
+    if (setting.value.empty() || any_of(errors, same)) continue;
     for (const auto rule : {name_error, retry_count_error, number_error, dscp_as_tos_error, word_error,
                             harmful_setting, bandwidth_error}) {
       if (MaybeError error = rule(prediction, setting)) {

@@ -117,11 +117,11 @@ GpuBandwidth true_bandwidth(const Prediction& prediction) {
   GpuBandwidth least{.source = "no rail reports a true rate"};
   // A card that trained below its siblings is to be mended, and must not set the size of the job.
   const auto lags = [&](const Nic& nic) {
-    return find_where(topology.nics, [&](const Nic& other) {
-             return other.role == NicRole::rail && other.active && nic.pci != nullptr &&
-                    other.pci != nullptr && nic.pci->device.is(other.pci->device.value_or(0)) &&
-                    nic.bandwidth.gbps && other.bandwidth.gbps > nic.bandwidth.gbps;
-           }) != nullptr;
+    return any_of(topology.nics, [&](const Nic& other) {
+      return other.role == NicRole::rail && other.active && nic.pci != nullptr && other.pci != nullptr &&
+             nic.pci->device.is(other.pci->device.value_or(0)) && nic.bandwidth.gbps &&
+             other.bandwidth.gbps > nic.bandwidth.gbps;
+    });
   };
   for (const GpuPlan& plan : prediction.deepep.gpus) {
     if (!plan.gpu->nics.empty() && !lags(topology.nics[plan.gpu->nics.front()]))

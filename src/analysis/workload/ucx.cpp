@@ -50,7 +50,7 @@ void choose_ucx_transport(LibraryPlan& plan, const Topology& topology) {
     const DeviceList list = parsed_device_list(plan);
     const auto listed = [&](const Interface& interface) { return list.selects(interface.name); };
     const Fact<std::vector<Interface>>& interfaces = topology.host->network.interfaces;
-    if (interfaces.known() && find_where(*interfaces, listed) == nullptr) plan.wire = Wire::none;
+    if (interfaces.known() && !any_of(*interfaces, listed)) plan.wire = Wire::none;
   }
   const bool has_modules = plan.library != nullptr && plan.library->features.known();
   if (plan.wire == Wire::rdma && has_modules && !has(*plan.library->features, "uct_ib")) {
@@ -78,11 +78,8 @@ void plan_ucx(LibraryPlan& plan, const Topology& topology) {
   choose_ucx_transport(plan, topology);
 
   choose_gids(plan, "UCX_IB_GID_INDEX", ucx_gid);
-  const auto byte = [&](std::string_view name) {
-    return static_cast<uint8_t>(settings.integer(name).value_or(0));
-  };
-  mark_ports(plan,
-             {plan.tos_setting ? byte("UCX_IB_TRAFFIC_CLASS") : kUcxDefaultTos, byte("UCX_IB_SL") % 16});
+  mark_ports(plan, {plan.tos_setting ? settings.byte("UCX_IB_TRAFFIC_CLASS") : kUcxDefaultTos,
+                    settings.byte("UCX_IB_SL") % 16});
   for (PortPlan& port : plan.ports) {
     // Left to itself, UCX asks for the host's own class.
     if (plan.tos_setting || !port.placement.overridden) continue;

@@ -14,8 +14,7 @@ using Prefixes = std::initializer_list<std::string_view>;
 
 const Setting* setting_among(const Settings& settings, Prefixes prefixes) {
   return find_where(settings.all(), [&](const Setting& setting) {
-    const auto begins = [&](std::string_view prefix) { return setting.name.starts_with(prefix); };
-    return !setting.value.empty() && find_where(prefixes, begins) != nullptr &&
+    return !setting.value.empty() && starts_with_any(setting.name, prefixes) &&
            !belongs_to_other_software(setting.name);
   });
 }
@@ -142,8 +141,8 @@ bool is_legacy_deepep(const Prediction& prediction) {
 bool only_watches(const Topology& topology) {
   const Host& host = *topology.host;
   const bool idle = !runs_server(host) && host.workload.variables.or_empty().empty();
-  const bool given_nothing = topology.gpus.empty() &&
-                             find_where(topology.nics, [](const Nic& nic) { return nic.usable; }) == nullptr;
+  const bool given_nothing =
+      topology.gpus.empty() && !any_of(topology.nics, [](const Nic& nic) { return nic.usable; });
   return host.target.container == "railcheck" && host.target.host_network && idle && given_nothing &&
          !pci_gpus(host).empty();
 }

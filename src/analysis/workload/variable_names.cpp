@@ -135,11 +135,6 @@ constexpr std::array kOthersSuffixes{"_VERSION", "_HOME", "_DIR", "_ROOT", "_PAT
 constexpr std::array kOldTorchNames{"NCCL_ASYNC_ERROR_HANDLING", "NCCL_BLOCKING_WAIT", "NCCL_DESYNC_DEBUG",
                                     "NCCL_ENABLE_TIMING"};
 
-// A transport's own prefix may stand in for UCX_IB_: UCX_RC_GID_INDEX is a real name.
-bool names_ucx_transport(std::string_view name) {
-  return name.starts_with("UCX_RC_") || name.starts_with("UCX_DC_") || name.starts_with("UCX_UD_");
-}
-
 // The shorter the name, the likelier that a neighbour is a variable of its own.
 size_t allowed_typos(std::string_view known, const NameFamily& family) {
   const size_t letters = known.size() - family.prefix.size();
@@ -161,21 +156,20 @@ bool is_transposition(std::string a, std::string_view b) {
 bool belongs_to_other_software(std::string_view name) {
   const auto begins = [&](std::string_view prefix) { return name.starts_with(prefix); };
   const auto ends = [&](std::string_view suffix) { return name.ends_with(suffix); };
-  return find_where(kOthersPrefixes, begins) != nullptr || find_where(kOthersSuffixes, ends) != nullptr ||
-         has(kOldTorchNames, name);
+  return any_of(kOthersPrefixes, begins) || any_of(kOthersSuffixes, ends) || has(kOldTorchNames, name);
 }
 
 bool is_known_variable(std::string_view name) {
-  const auto lists = [&](const NameFamily& family) {
+  return any_of(kNameFamilies, [&](const NameFamily& family) {
     return name.starts_with(family.prefix) &&
            has(split_words(family.names), name.substr(family.prefix.size()));
-  };
-  return find_where(kNameFamilies, lists) != nullptr;
+  });
 }
 
 std::optional<std::string> intended_variable(std::string_view name) {
-  if (is_known_variable(name) || belongs_to_other_software(name) || names_ucx_transport(name))
-    return std::nullopt;
+  // A transport's own prefix may stand in for UCX_IB_: UCX_RC_GID_INDEX is a real name.
+  const bool of_transport = starts_with_any(name, {"UCX_RC_", "UCX_DC_", "UCX_UD_"});
+  if (of_transport || is_known_variable(name) || belongs_to_other_software(name)) return std::nullopt;
   const std::string given = lower(name);
   std::optional<std::string> best;
   size_t least = std::string::npos;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/interrupt.h"
 #include "base/quote.h"
+#include "base/text.h"
 #include "control/commands/finding_ids.h"
 #include "model/env_file.h"
 #include "model/policy_file.h"
@@ -35,9 +36,7 @@ Result<> check_combination(const Command& command) {
 Result<Policy> Command::load_policy() const {
   Policy policy;
   if (!policy_file.empty()) {
-    Strings ids;
-    for (const FindingId& known : all_finding_ids()) ids.emplace_back(known.id);
-    policy = TRY(read_policy(policy_file, ids));
+    policy = TRY(read_policy(policy_file, to_strings(transformed(all_finding_ids(), &FindingId::id))));
   }
   for (const Stack stack : stacks) add_unique(policy.stacks, stack);
   if (profile) policy.profile = *profile;

@@ -4,7 +4,7 @@
 #include "control/commands/commands.h"
 #include "model/json.h"
 #include "model/snapshot.h"
-#include "render/difference_text.h"
+#include "render/text.h"
 
 namespace railcheck::commands {
 namespace {

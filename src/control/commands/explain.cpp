@@ -57,7 +57,7 @@ void judge_inventories(const parsers::Capture& capture, const analysis::Backgrou
                        Report& report) {
   const std::vector<Host> hosts = analysis::inventory_hosts(capture.inventories, background.source);
   const std::vector<analysis::Topology> topologies = analysis::survey(hosts, background.policy);
-  const checks::Findings checked = checks::run_checks(topologies, background.policy);
+  const analysis::checks::Findings checked = analysis::checks::run_checks(topologies, background.policy);
   for (size_t i = 0; i < hosts.size(); ++i)
     analysis::explain_inventory(capture.inventories[i], hosts[i], checked, report);
 }
@@ -117,8 +117,8 @@ Result<ExitCode> judge_capture(const Explain& explain, const std::string& source
   analysis::Background background{
       .source = source, .policy = inspection.policy(), .targets = inspection.reached()};
   if (!inspection.hosts().empty())
-    background.checked =
-        checks::run_checks(inspection.topologies(), with_logged_stacks(inspection.policy(), capture.log));
+    background.checked = analysis::checks::run_checks(inspection.topologies(),
+                                                      with_logged_stacks(inspection.policy(), capture.log));
   if (explain.expect_gbps) background.policy.expect_gbps = explain.expect_gbps;
   analysis::explain_capture(capture, background, report);
   judge_inventories(capture, background, report);

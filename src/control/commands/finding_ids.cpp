@@ -13,7 +13,7 @@ namespace railcheck::commands {
 
 std::vector<FindingId> all_finding_ids() {
   std::vector<FindingId> ids{kTargetReach};
-  for (const checks::Check& check : checks::all_checks()) ids.push_back(check.finding);
+  for (const analysis::checks::Check& check : analysis::checks::all_checks()) ids.push_back(check.finding);
   append(ids, {fabric::kTestSetup, fabric::kTestGpuMemory, analysis::kTestReachability, fabric::kTestCoverage,
                analysis::kTestMtu, analysis::kTestIntegrity, analysis::kTestBandwidth, analysis::kTestLoss,
                analysis::kTestIntermittent, analysis::kTestLatency, analysis::kTestCrossRail,

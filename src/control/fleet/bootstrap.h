@@ -3,11 +3,24 @@
 // Gets an agent running at the far end of a stream, with nothing there but sh and a few common utilities.
 
 #include <string>
+#include <vector>
 
-#include "control/fleet/binaries.h"
+#include "base/result.h"
 #include "control/fleet/stream.h"
 
 namespace railcheck::fleet {
+
+struct Binary {
+  std::string arch;  // as `uname -m` spells it
+  std::string path;
+  std::string sha256;
+  size_t size = 0;
+};
+
+Result<std::string> own_binary_path();
+
+// The binaries that can be sent: this one first, then each railcheck-ARCH that lies beside it.
+Result<std::vector<Binary>> find_binaries();
 
 struct BootstrapOptions {
   Strings folders;  // tried after the usual ones: a pod's emptyDir mounts

@@ -16,8 +16,6 @@ class Connection final : public Agent {
   static Result<std::shared_ptr<Connection>> over(Stream stream, const WorkloadChoice& workload);
 
   Connection(Stream stream, Pipe wake, const WorkloadChoice& workload);
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
   ~Connection() override;
 
   void stop(const Worker& worker) override;

@@ -68,8 +68,6 @@ class LiveFleet final : public Fleet {
     const bool sends_binary = selection_.agent_path.empty() || !selection_.debug_image.empty();
     if (selection_.names_remote_targets() && sends_binary) binaries_ = find_binaries();
   }
-  LiveFleet(const LiveFleet&) = delete;
-  LiveFleet& operator=(const LiveFleet&) = delete;
 
   ~LiveFleet() override {
     for (const auto& [name, slot] : slots_) {

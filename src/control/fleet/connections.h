@@ -4,7 +4,6 @@
 #include <set>
 #include <vector>
 #include "control/fleet/agent.h"
-#include "control/fleet/candidate.h"
 #include "control/fleet/selection.h"
 #include "model/workload.h"
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/result.h"
-#include "control/fleet/candidate.h"
 #include "control/fleet/selection.h"
 
 namespace railcheck::fleet {

@@ -7,7 +7,7 @@ namespace railcheck::fleet {
 namespace {
 
 bool mentions_any(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::any_of(words.begin(), words.end(), [&](std::string_view word) { return contains(text, word); });
+  return any_of(words, [&](std::string_view word) { return contains(text, word); });
 }
 
 JsonView element_with_name(JsonView array, std::string_view name) {
@@ -35,11 +35,9 @@ int serving_score(JsonView container, JsonView pod) {
 }
 
 JsonView serving_container(JsonView pod) {
-  JsonView best;
-  for (const JsonView container : pod["spec"]["containers"].elements()) {
-    if (best.is_null() || serving_score(container, pod) > serving_score(best, pod)) best = container;
-  }
-  return best;
+  const std::vector<JsonView> containers = pod["spec"]["containers"].elements();
+  const JsonView* best = max_by(containers, [&](JsonView each) { return serving_score(each, pod); });
+  return best != nullptr ? *best : JsonView();
 }
 
 Strings empty_dir_mounts(JsonView container, JsonView pod) {

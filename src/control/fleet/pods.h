@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "control/fleet/candidate.h"
+#include "control/fleet/selection.h"
 
 namespace railcheck::fleet {
 

@@ -1,10 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "base/containers.h"
+#include "model/target.h"
 
 namespace railcheck::fleet {
+
+// A target as discovery found it.
+struct Candidate {
+  Target target;
+  std::optional<std::string> unreachable;  // known beforehand, as for a pod that is not running
+  Strings writable_folders;                // a pod's emptyDir mounts
+};
+
+// Told of each command that is run, for --verbose.
+using Trace = std::function<void(const Strings& argv)>;
 
 // Which live targets, trees and snapshots the user named, and how to reach them. Naming none means this
 // machine.

@@ -15,7 +15,6 @@
 #include "base/quote.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "model/env_file.h"
 #include "model/variables.h"
 #include "protocol/gate.h"
 #include "render/summary.h"
@@ -85,7 +84,7 @@ Strings refusal(const Report& report, const std::string& program, ExitCode code)
   for (const render::FindingGroup& cause : render::causes(report)) {
     const Finding& finding = cause.first();
     const bool unknown = finding.status == Status::unknown && code == ExitCode::unverified;
-    if (finding.status != Status::fail && finding.status != Status::warn && !unknown) continue;
+    if (!is_fault(finding.status) && !unknown) continue;
     lines.push_back(fmt::format("{} {}: {}", name_of(finding.status), finding.check, cause.summary()));
     if (!finding.fix.empty()) lines.push_back("  fix: " + finding.fix);
   }

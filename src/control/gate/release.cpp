@@ -49,7 +49,7 @@ std::string release_text(const std::vector<TargetRelease>& targets, bool list_on
 
 bool is_released(const TargetRelease& target) {
   const auto still_holds = [](const protocol::HeldGate& gate) { return !gate.error.empty(); };
-  return target.error.empty() && find_where(target.gates, still_holds) == nullptr;
+  return target.error.empty() && !any_of(target.gates, still_holds);
 }
 
 }  // namespace

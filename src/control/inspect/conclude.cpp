@@ -1,7 +1,5 @@
 #include "control/inspect/conclude.h"
 
-#include <cctype>
-
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/parallel.h"
@@ -19,16 +17,14 @@ constexpr double kVerifySeconds = 30;
 constexpr double kVerifyGraceSeconds = 10;
 constexpr size_t kMaxExcerpt = 100;
 
-bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
-
 // Whole words only: "16" does not show "1", nor "INACTIVE" "ACTIVE". Empty text means no output at all.
 bool output_shows(std::string_view output, std::string_view text) {
   if (text.empty()) return trim(output).empty();
   for (size_t at = output.find(text); at != std::string::npos; at = output.find(text, at + 1)) {
     const size_t end = at + text.size();
-    const bool cut_before = at > 0 && is_word_character(output[at - 1]) && is_word_character(text.front());
+    const bool cut_before = at > 0 && is_alphanumeric(output[at - 1]) && is_alphanumeric(text.front());
     const bool cut_after =
-        end < output.size() && is_word_character(output[end]) && is_word_character(text.back());
+        end < output.size() && is_alphanumeric(output[end]) && is_alphanumeric(text.back());
     if (!cut_before && !cut_after) return true;
   }
   return false;
@@ -56,9 +52,9 @@ void verify_on_target(const Target& target, const std::vector<Finding*>& finding
 
 void tally_verdicts(Report& report) {
   const auto count = [&](std::string_view verdict) {
-    return static_cast<size_t>(
-        std::count_if(report.findings.begin(), report.findings.end(),
-                      [&](const auto& f) { return f.verified && f.verified->starts_with(verdict); }));
+    return count_where(report.findings, [&](const Finding& each) {
+      return each.verified && each.verified->starts_with(verdict);
+    });
   };
   const size_t disagree = count("disagrees");
   const size_t uncompared = count("ran");

@@ -2,7 +2,6 @@
 
 #include "analysis/checks/check.h"
 #include "analysis/topology/essentials.h"
-#include "analysis/topology/node_facts.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -32,11 +31,8 @@ Inspection::Inspection(std::vector<Host> hosts, Policy policy, Strings notes)
 }
 
 std::vector<const analysis::Topology*> Inspection::reached() const {
-  std::vector<const analysis::Topology*> reached;
-  for (const analysis::Topology& topology : topologies_) {
-    if (!topology.host->unreachable) reached.push_back(&topology);
-  }
-  return reached;
+  return pointers_where(topologies_,
+                        [](const analysis::Topology& topology) { return !topology.host->unreachable; });
 }
 
 Report Inspection::new_report(std::string_view command) const {
@@ -47,12 +43,9 @@ Report Inspection::new_report(std::string_view command) const {
                 .unverified = unreached()};
   for (size_t i = 0; i < hosts_.size(); ++i) {
     const Target& target = hosts_[i].target;
-    TargetOutline& outline = report.targets.emplace_back();
-    if (!hosts_[i].unreachable) outline = analysis::outline(topologies_[i]);
-    outline.name = target.name;
-    outline.kind = target.kind;
-    outline.node = target.node;
-    outline.reached = !hosts_[i].unreachable;
+    report.targets.push_back(hosts_[i].unreachable
+                                 ? TargetOutline{target.name, target.kind, target.node, false}
+                                 : analysis::outline(topologies_[i]));
     if (const std::optional<std::string> why = why_unverified(hosts_[i])) {
       report.findings.push_back({.check = kTargetReach,
                                  .status = Status::unknown,
@@ -75,7 +68,7 @@ Strings Inspection::unreached() const {
 
 Report Inspection::checked_report(std::string_view command) const {
   Report report = new_report(command);
-  append(report.findings, checks::run_checks(topologies_, policy_));
+  append(report.findings, analysis::checks::run_checks(topologies_, policy_));
   append(report.unverified, analysis::unseen_essentials(topologies_));
   return report;
 }

@@ -7,9 +7,7 @@
 #include "base/quote.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "render/html/page.h"
-#include "render/junit.h"
-#include "render/prometheus.h"
+#include "render/formats.h"
 #include "render/text.h"
 
 namespace railcheck::control {

@@ -1,10 +1,10 @@
 #include <array>
 
+#include "base/quote.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "render/figure.h"
 #include "render/html/sections.h"
-#include "render/markup.h"
 
 namespace railcheck::render {
 namespace {

@@ -1,6 +1,6 @@
+#include "base/quote.h"
 #include "base/text.h"
 #include "render/html/sections.h"
-#include "render/markup.h"
 #include "render/summary.h"
 
 namespace railcheck::render {
@@ -110,29 +110,22 @@ NameMap<Marks> marks_by_target(const Report& report) {
 
 std::string hosts_section(const Report& report) {
   constexpr size_t kMostOpenDrawings = 6;
-  struct Shared {
-    bool healthy;
-    std::string svg;
-    Strings targets;
-  };
-  // Targets that look alike share a drawing, which keeps a fleet's page small.
-  std::vector<Shared> drawings;
-  NameMap<size_t> index_of;
+  // Targets that look alike share a drawing, which keeps a fleet's page small. Those with faults come first.
   NameMap<Marks> marks = marks_by_target(report);
-  for (const TargetOutline& target : report.targets) {
-    if (target.gpus.empty() && target.rails.empty()) continue;
+  auto drawings = group_by(report.targets, [&](const TargetOutline& target) {
     const HostDrawing drawing(target, marks[target.name]);
-    const auto [entry, added] = index_of.emplace(drawing.svg(), drawings.size());
-    if (added) drawings.push_back({!drawing.has_fault(), entry->first, {}});
-    drawings[entry->second].targets.push_back(target.name);
-  }
-  std::stable_sort(drawings.begin(), drawings.end(),
-                   [](const Shared& a, const Shared& b) { return !a.healthy && b.healthy; });
+    return std::pair(!drawing.has_fault(), drawing.svg());
+  });
+  std::erase_if(drawings, [](const auto& each) {
+    return each.second[0]->gpus.empty() && each.second[0]->rails.empty();
+  });
+  sort_by(drawings, [](const auto& each) { return each.first.first; });
   std::string html = drawings.empty() ? "" : "<h2>Hosts</h2>\n";
   for (size_t i = 0; i < drawings.size(); ++i) {
+    const Strings names = transformed(drawings[i].second, &TargetOutline::name);
     html += fmt::format("<details class=\"host\"{}><summary><b>{}</b></summary>{}</details>\n",
-                        i < kMostOpenDrawings ? " open" : "",
-                        escape_markup(describe_targets(drawings[i].targets, report)), drawings[i].svg);
+                        i < kMostOpenDrawings ? " open" : "", escape_markup(describe_targets(names, report)),
+                        drawings[i].first.second);
   }
   return html;
 }

@@ -1,8 +1,8 @@
-#include "render/html/page.h"
+#include "render/formats.h"
 
+#include "base/quote.h"
 #include "base/text.h"
 #include "render/html/sections.h"
-#include "render/markup.h"
 #include "render/summary.h"
 
 namespace railcheck::render {

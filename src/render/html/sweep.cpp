@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "base/quote.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "render/figure.h"
 #include "render/html/sections.h"
-#include "render/markup.h"
 
 namespace railcheck::render {
 namespace {
@@ -22,8 +22,7 @@ struct Sweep {
 
   // An engine may pick its own size for each flow; that is no sweep.
   bool is_sweep() const {
-    return by_size.size() > 1 &&
-           find_where(sizes_of_flow, [](const auto& flow) { return flow.second > 1; }) != nullptr;
+    return by_size.size() > 1 && any_of(sizes_of_flow, [](const auto& flow) { return flow.second > 1; });
   }
 };
 

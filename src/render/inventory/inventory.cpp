@@ -6,38 +6,25 @@
 #include "base/text.h"
 #include "model/document.h"
 #include "render/inventory/sections.h"
-#include "render/inventory/workload.h"
 #include "render/table.h"
 
 namespace railcheck::render {
 namespace {
 
 template <Tables (*Fill)(const analysis::Topology&)>
-Section from_tables(std::string_view name) {
-  return {
-      name, [](const analysis::Topology& topology, const Policy&) { return Fill(topology).text(); },
-      [](JsonWriter& out, const analysis::Topology& topology, const Policy&) { Fill(topology).write(out); }};
+Tables without_policy(const analysis::Topology& topology, const Policy& /*policy*/) {
+  return Fill(topology);
 }
-
-struct SharedText {
-  const std::string* text = nullptr;
-  Strings targets;
-};
 
 std::string section_text(const Section& section, const std::vector<analysis::Topology>& fleet,
                          const Policy& policy) {
-  NameMap<size_t> positions;
-  std::vector<SharedText> copies;
-  for (const analysis::Topology& topology : fleet) {
-    if (topology.host->unreachable) continue;
-    const auto [found, fresh] = positions.try_emplace(section.text(topology, policy), copies.size());
-    if (fresh) copies.push_back({&found->first, {}});
-    copies[found->second].targets.push_back(topology.host->target.name);
-  }
+  const auto reached =
+      pointers_where(fleet, [](const analysis::Topology& each) { return !each.host->unreachable; });
+  const auto text_of = [&](const analysis::Topology* each) { return section.tables(*each, policy).text(); };
   std::string text;
-  for (const SharedText& copy : copies) {
-    text += fmt::format("\n== {}: {}\n{}", section.name, printable(join(fold_names(copy.targets), ", ")),
-                        *copy.text);
+  for (const auto& [shared, alike] : group_by(reached, text_of)) {
+    const Strings names = transformed(alike, [](const auto* each) { return (*each)->host->target.name; });
+    text += fmt::format("\n== {}: {}\n{}", section.name, printable(join(fold_names(names), ", ")), shared);
   }
   return text;
 }
@@ -46,29 +33,15 @@ std::string section_text(const Section& section, const std::vector<analysis::Top
 
 Sections all_sections() {
   return {
-      from_tables<host_tables>("host"),        //
-      from_tables<nics_tables>("nics"),        //
-      from_tables<topo_tables>("topo"),        //
-      from_tables<drivers_tables>("drivers"),  //
-      from_tables<sriov_tables>("sriov"),      //
-      from_tables<gids_tables>("gids"),        //
-      from_tables<qos_tables>("qos"),          //
-      from_tables<routes_tables>("routes"),    //
-      {"workload",
-       [](const analysis::Topology& topology, const Policy& policy) {
-         return workload_tables(topology, policy).text();
-       },
-       [](JsonWriter& out, const analysis::Topology& topology, const Policy& policy) {
-         workload_tables(topology, policy).write(out);
-       }},
+      {"host", without_policy<host_tables>},   {"nics", without_policy<nics_tables>},
+      {"topo", without_policy<topo_tables>},   {"drivers", without_policy<drivers_tables>},
+      {"sriov", without_policy<sriov_tables>}, {"gids", without_policy<gids_tables>},
+      {"qos", without_policy<qos_tables>},     {"routes", without_policy<routes_tables>},
+      {"workload", workload_tables},
   };
 }
 
-Strings section_names() {
-  Strings names;
-  for (const Section& section : all_sections()) names.emplace_back(section.name);
-  return names;
-}
+Strings section_names() { return to_strings(transformed(all_sections(), &Section::name)); }
 
 Result<Sections> sections_named(std::string_view name) {
   Sections sections = all_sections();
@@ -102,7 +75,7 @@ std::string as_json(const Sections& sections, const std::vector<analysis::Topolo
     write_member(out, "node", host.target.node);
     write_member(out, "unreachable", host.unreachable);
     for (const Section& section : sections) {
-      if (!host.unreachable) section.json(out, topology, policy);
+      if (!host.unreachable) section.tables(topology, policy).write(out);
     }
     out.end_object();
   }

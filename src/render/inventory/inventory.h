@@ -8,15 +8,13 @@
 
 #include "analysis/topology/topology.h"
 #include "base/json.h"
+#include "render/inventory/tables.h"
 
 namespace railcheck::render {
 
 struct Section {
   std::string_view name;
-  // Lines indented by two, with all text from the target made printable.
-  std::string (*text)(const analysis::Topology&, const Policy&);
-  // Members of the target's object, under keys that no other section uses.
-  void (*json)(JsonWriter&, const analysis::Topology&, const Policy&);
+  Tables (*tables)(const analysis::Topology&, const Policy&);  // no two sections share a JSON key
 };
 
 using Sections = std::vector<Section>;

@@ -29,19 +29,13 @@ Strings as_assignments(const NameMap<std::string>& values) {
   return words;
 }
 
-Strings rdma_devices_on(const Host& host, const PciDevice& function) {
-  Strings names;
-  for (const RdmaDevice& device : host.rdma.or_empty()) {
-    if (device.pci.is(function.address)) names.push_back(device.name);
-  }
-  return names;
-}
-
 Row function_row(const Host& host, const PciDevice& function) {
   const Interface* interface =
       find_where(host.network.interfaces.or_empty(),
                  [&](const Interface& candidate) { return candidate.pci.is(function.address); });
-  const Strings devices = rdma_devices_on(host, function);
+  const auto on_it = pointers_where(host.rdma.or_empty(),
+                                    [&](const RdmaDevice& each) { return each.pci.is(function.address); });
+  const Strings devices = transformed(on_it, &RdmaDevice::name);
   const RdmaDevice* device = devices.empty() ? nullptr : host.rdma_device(devices[0]);
   return {{"PCI", "pci", function.address},
           {"Kind", "kind", analysis::is_virtual_function(function) ? "VF" : "PF"},
@@ -138,11 +132,8 @@ Tables sriov_tables(const Topology& topology) {
   const Host& host = *topology.host;
   std::vector<Row> rows;
   for (const PciDevice& function : host.pci.or_empty()) {
-    if (!analysis::is_virtual_function(function) && function.sriov_totalvfs.value_or(0) == 0 &&
-        function.sriov_numvfs.value_or(0) == 0) {
-      continue;
-    }
-    rows.push_back(function_row(host, function));
+    const bool has_vfs = function.sriov_totalvfs.value_or(0) != 0 || function.sriov_numvfs.value_or(0) != 0;
+    if (has_vfs || analysis::is_virtual_function(function)) rows.push_back(function_row(host, function));
   }
   Tables tables;
   tables.add_table("", "sriov", rows, none_or_gap(host.pci, "No NIC or GPU has SR-IOV enabled."));

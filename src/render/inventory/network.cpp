@@ -3,34 +3,21 @@
 #include <fmt/core.h>
 
 #include "analysis/topology/qos.h"
+#include "base/name_ranges.h"
 #include "base/text.h"
 #include "render/inventory/sections.h"
 
 namespace railcheck::render {
 namespace {
 
-// "24-31,40"
-std::string as_ranges(const std::vector<int>& numbers) {
-  Strings ranges;
-  for (size_t first = 0; first < numbers.size();) {
-    size_t last = first;
-    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
-    ranges.push_back(last == first ? std::to_string(numbers[first])
-                                   : fmt::format("{}-{}", numbers[first], numbers[last]));
-    first = last + 1;
-  }
-  return ranges.empty() ? "none" : join(ranges, ",");
+Cell ranges_cell(const std::vector<int>& numbers) {
+  return Cell(numbers).reading(numbers.empty() ? "none" : fold_numbers(to_strings(numbers)));
 }
 
 Cell trust_cell(const analysis::QosChain& chain) {
   if (chain.dcb.known()) return analysis::trust_of(*chain.dcb);
   if (chain.interface == nullptr || !chain.interface->trusts_dscp.known()) return chain.dcb.gap();
   return *chain.interface->trusts_dscp ? analysis::Trust::dscp : analysis::Trust::pcp;
-}
-
-Cell lossless_dscps(const analysis::QosChain& chain) {
-  if (!chain.dcb.known()) return chain.dcb.gap();
-  return Cell(chain.lossless_dscps()).reading(as_ranges(chain.lossless_dscps()));
 }
 
 Cell override_cell(const analysis::QosChain& chain) {
@@ -48,10 +35,8 @@ Strings pause_directions(const LinkPause& pause) {
 
 Row qos_row(const analysis::Nic& nic, const analysis::QosChain& chain) {
   const auto ecn = [&](uint32_t Ecn::* mask) {
-    return part_of(chain.ecn, [&](const Ecn& value) {
-      const std::vector<int> priorities = analysis::priorities_in(value.*mask);
-      return Cell(priorities).reading(as_ranges(priorities));
-    });
+    return part_of(chain.ecn,
+                   [&](const Ecn& value) { return ranges_cell(analysis::priorities_in(value.*mask)); });
   };
   const Interface* port = chain.interface;
   return {{"Device", "device", nic.name},
@@ -59,7 +44,8 @@ Row qos_row(const analysis::Nic& nic, const analysis::QosChain& chain) {
           {"Trust", "trust", trust_cell(chain)},
           {"PFC on", "pfc_priorities",
            part_of(chain.dcb, [](const Dcb& dcb) { return analysis::priorities_in(dcb.pfc_mask); })},
-          {"Lossless DSCPs", "lossless_dscps", lossless_dscps(chain)},
+          {"Lossless DSCPs", "lossless_dscps",
+           chain.dcb.known() ? ranges_cell(chain.lossless_dscps()) : Cell(chain.dcb.gap())},
           {"Priority to class", "priority_to_class",
            part_of(chain.dcb, [](const Dcb& dcb) { return dcb.priority_to_class; })},
           {"ECN NP", "ecn_notification_priorities", ecn(&Ecn::notification_mask)},
@@ -117,12 +103,10 @@ std::vector<Row> sysctl_rows(const analysis::Topology& topology) {
   std::vector<Row> rows;
   for (const analysis::Nic* nic : topology.rails()) {
     if (nic->interface == nullptr) continue;
-    const NameMap<int>* own = lookup(conf.or_empty(), nic->interface->name);
-    const NameMap<int>* all = lookup(conf.or_empty(), "all");
     Row& row = rows.emplace_back(Row{{"Interface", "interface", nic->interface->name}});
     for (const char* name : {"arp_ignore", "arp_announce", "arp_filter", "rp_filter", "accept_local"}) {
-      const int* first = own != nullptr ? lookup(*own, name) : nullptr;
-      const int* second = all != nullptr ? lookup(*all, name) : nullptr;
+      const int* first = topology.host->ipv4_setting(nic->interface->name, name);
+      const int* second = topology.host->ipv4_setting("all", name);
       row.push_back(
           {name, name,
            first != nullptr && second != nullptr ? Cell(std::max(*first, *second)) : Cell(conf.gap())});

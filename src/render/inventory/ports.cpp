@@ -141,11 +141,8 @@ Row gid_row(const Host& host, const Nic& nic, const Gid& gid) {
 }  // namespace
 
 std::vector<const Nic*> nics_by_name(const Topology& topology) {
-  std::vector<const Nic*> nics;
-  nics.reserve(topology.nics.size());
-  for (const Nic& nic : topology.nics) nics.push_back(&nic);
-  std::stable_sort(nics.begin(), nics.end(),
-                   [](const Nic* a, const Nic* b) { return natural_less(a->name, b->name); });
+  std::vector<const Nic*> nics = transformed(topology.nics, [](const Nic& nic) { return &nic; });
+  std::ranges::stable_sort(nics, natural_less, &Nic::name);
   return nics;
 }
 

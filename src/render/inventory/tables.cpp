@@ -28,7 +28,7 @@ std::string list_text(const Row& fields) {
 std::string table_text(const std::vector<Row>& rows) {
   std::vector<Strings> lines(rows.size() + 1);
   for (size_t column = 0; column < rows[0].size(); ++column) {
-    if (find_where(rows, [&](const Row& row) { return has_content(row[column]); }) == nullptr) continue;
+    if (!any_of(rows, [&](const Row& row) { return has_content(row[column]); })) continue;
     lines[0].push_back(rows[0][column].heading);
     for (size_t i = 0; i < rows.size(); ++i) lines[i + 1].push_back(rows[i][column].cell.text());
   }
@@ -88,11 +88,8 @@ Cell::Cell(Strings words) {
   value_ = std::move(words);
 }
 
-Cell::Cell(const std::vector<int>& numbers) : value_(numbers) {
-  Strings words;
-  for (const int number : numbers) words.push_back(std::to_string(number));
-  text_ = words.empty() ? "none" : join(words, ",");
-}
+Cell::Cell(const std::vector<int>& numbers)
+    : text_(numbers.empty() ? "none" : join(to_strings(numbers), ",")), value_(numbers) {}
 
 Cell::Cell(const Gap& gap) {
   if (gap.gap == GapKind::absent) return;

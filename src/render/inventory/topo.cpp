@@ -39,8 +39,7 @@ Row pairing_row(const analysis::Topology& topology, const Gpu& gpu) {
 
 Cell nvlinks_cell(const NvmlGpu& gpu) {
   return part_of(gpu.nvlinks, [](const std::vector<Nvlink>& links) {
-    const auto active =
-        std::count_if(links.begin(), links.end(), [](const Nvlink& link) { return link.active; });
+    const size_t active = count_where(links, &Nvlink::active);
     return links.empty() ? Cell() : Cell(active).reading(fmt::format("{} of {}", active, links.size()));
   });
 }

@@ -1,4 +1,4 @@
-#include "render/inventory/workload.h"
+#include "render/inventory/sections.h"
 
 #include "analysis/workload/prediction.h"
 #include "analysis/workload/usage.h"
@@ -45,8 +45,7 @@ Cell wire_cell(const LibraryPlan& plan) {
 }
 
 Row library_row(const LibraryPlan& plan) {
-  Strings nics;
-  for (const PortPlan& port : plan.ports) nics.push_back(port.nic->name);
+  Strings nics = transformed(plan.ports, [](const PortPlan& port) { return port.nic->name; });
   const analysis::SocketChoice& endpoint = plan.endpoint;
   return {{"Library", "library", library_cell(plan)},
           {"Version", "version", plan.version},
@@ -123,21 +122,15 @@ void add_defaults(std::vector<Row>& rows, const LibraryPlan& plan) {
 }
 
 std::vector<Row> setting_rows(const Prediction& prediction, const std::vector<const LibraryPlan*>& shown) {
-  std::vector<Row> rows;
-  for (const Setting& setting : prediction.nccl.settings.all()) rows.push_back(setting_row(setting));
-  for (const Setting& setting : prediction.ucx.settings.all()) {
-    if (!setting.file.empty()) rows.push_back(setting_row(setting));
-  }
+  std::vector<Row> rows = transformed(prediction.all_settings(), setting_row);
   for (const LibraryPlan* plan : shown) add_defaults(rows, *plan);
   return rows;
 }
 
 // Those in use; or with no workload in sight, what each would choose.
 std::vector<const LibraryPlan*> plans_to_show(const Prediction& prediction) {
-  std::vector<const LibraryPlan*> shown;
-  for (const LibraryPlan* plan : prediction.libraries()) {
-    if (plan->use != analysis::Use::unused) shown.push_back(plan);
-  }
+  std::vector<const LibraryPlan*> shown = filtered(
+      prediction.libraries(), [](const LibraryPlan* plan) { return plan->use != analysis::Use::unused; });
   if (shown.empty()) shown = {&prediction.nccl, &prediction.nvshmem, &prediction.ucx, &prediction.deepep};
   if (analysis::is_legacy_deepep(prediction)) std::erase(shown, &prediction.deepep);
   return shown;
@@ -148,14 +141,13 @@ std::vector<const LibraryPlan*> plans_to_show(const Prediction& prediction) {
 Tables workload_tables(const analysis::Topology& topology, const Policy& policy) {
   const Prediction prediction = analysis::predict(topology, policy);
   const std::vector<const LibraryPlan*> shown = plans_to_show(prediction);
-  std::vector<Row> libraries;
   std::vector<Row> choices;
-  for (const LibraryPlan* plan : prediction.libraries()) libraries.push_back(library_row(*plan));
   for (const LibraryPlan* plan : shown) add_choices(choices, *plan);
 
   Tables tables;
   tables.add_list("workload", process_fields(topology.host->workload));
-  tables.add_table("", "libraries", std::move(libraries));
+  tables.add_table("", "libraries",
+                   transformed(prediction.libraries(), [](const auto* plan) { return library_row(*plan); }));
   Strings remarks;
   for (const LibraryPlan* plan : shown) {
     if (plan->obstacle != analysis::Obstacle::none)

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
 #include "base/file.h"
@@ -19,11 +18,7 @@ std::string process_file(int pid, std::string_view name) {
   return read_file(fmt::format("/proc/{}/{}", pid, name), kMiB).value_or("");
 }
 
-Strings arguments_of(int pid) {
-  const std::string command_line = process_file(pid, "cmdline");
-  const std::vector<std::string_view> words = split(trim(command_line), '\0');
-  return {words.begin(), words.end()};
-}
+Strings arguments_of(int pid) { return to_strings(split(trim(process_file(pid, "cmdline")), '\0')); }
 
 // The name alone could be anyone's: it must also have been started as a gate that holds.
 bool is_holding(int pid) {
@@ -59,23 +54,18 @@ Result<Strings> running_servers(const protocol::ListServers& request) {
 
 // A pod that shares the node's process table sees the gates of other pods too.
 bool shares_our_mounts(int pid) {
-  const auto identity = [](const std::string& process) {
-    std::array<char, 64> target{};
-    const ssize_t size =
-        readlink(fmt::format("/proc/{}/ns/mnt", process).c_str(), target.data(), target.size());
-    return std::string(target.data(), static_cast<size_t>(std::max<ssize_t>(size, 0)));
+  const auto mounts_of = [](const std::string& process) {
+    return (collect::TargetPath::live() / "proc" / process / "ns").link("mnt").value_or("");
   };
-  const std::string theirs = identity(std::to_string(pid));
-  return theirs.empty() || theirs == identity("self");
+  const std::string theirs = mounts_of(std::to_string(pid));
+  return theirs.empty() || theirs == mounts_of("self");
 }
 
 Result<std::vector<int>> holding_gates(const WorkloadChoice& workload) {
-  std::vector<int> gates;
-  for (const int pid : TRY(process_ids())) {
-    if (workload.pid.value_or(pid) != pid || !is_holding(pid)) continue;
-    if (!workload.in_pod || workload.debug_container || shares_our_mounts(pid)) gates.push_back(pid);
-  }
-  return gates;
+  return filtered(TRY(process_ids()), [&](int pid) {
+    if (workload.pid.value_or(pid) != pid || !is_holding(pid)) return false;
+    return !workload.in_pod || workload.debug_container || shares_our_mounts(pid);
+  });
 }
 
 protocol::HeldGate release_gate(int pid) {
@@ -92,11 +82,8 @@ void add_gate_handlers(Handlers& handlers, const WorkloadChoice& workload) {
   handlers.on<protocol::ReleaseGates>(
       [workload](const protocol::ReleaseGates& request) -> Result<std::vector<protocol::HeldGate>> {
         const std::vector<int> pids = TRY(holding_gates(workload));
-        std::vector<protocol::HeldGate> gates;
-        gates.reserve(pids.size());
-        for (const int pid : pids)
-          gates.push_back(request.list_only ? protocol::HeldGate{pid} : release_gate(pid));
-        return gates;
+        return transformed(
+            pids, [&](int pid) { return request.list_only ? protocol::HeldGate{pid} : release_gate(pid); });
       });
 }
 

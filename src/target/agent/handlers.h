@@ -38,7 +38,6 @@ void add_traffic_handlers(Handlers& handlers);
 
 void add_tool_handlers(Handlers& handlers);
 void add_gate_handlers(Handlers& handlers, const WorkloadChoice& workload);
-void add_shell_handlers(Handlers& handlers);
 void add_install_handlers(Handlers& handlers);
 
 }  // namespace railcheck::agent

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "protocol/shell.h"
 #include "protocol/tools.h"
 #include "target/agent/handlers.h"
 #include "target/external/prefix.h"
@@ -38,11 +39,18 @@ Result<protocol::ShellOutput> run_tool(const protocol::RunTool& request) {
   return as_reply(TRY(run_process(spec, Deadline::after(request.seconds), 4 * kMiB)));
 }
 
+Result<protocol::ShellOutput> run_shell(const protocol::RunShell& request) {
+  // A login without root seldom has ip, ethtool and lspci on its PATH.
+  const Strings argv{"/bin/sh", "-c", "PATH=$PATH:/usr/sbin:/sbin; " + request.line};
+  return as_reply(TRY(run_process({.argv = argv}, Deadline::after(request.seconds), kMiB)));
+}
+
 }  // namespace
 
 void add_tool_handlers(Handlers& handlers) {
   handlers.on<protocol::FindTool>(find_tool);
   handlers.on<protocol::RunTool>(run_tool);
+  handlers.on<protocol::RunShell>(run_shell);
 
   const auto server = std::make_shared<std::unique_ptr<external::Server>>();
   const auto finish_server = [server](double seconds) {

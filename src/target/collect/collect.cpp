@@ -3,11 +3,8 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "target/collect/ethtool.h"
-#include "target/collect/gpu_files.h"
-#include "target/collect/network.h"
-#include "target/collect/rdma.h"
+#include "target/collect/machine.h"
 #include "target/collect/rtnetlink.h"
-#include "target/collect/system_info.h"
 #include "target/collect/workload.h"
 
 namespace railcheck::collect {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/process.h"
-#include "model/gid_tables.h"
 #include "model/host.h"
+#include "model/rdma.h"
 
 namespace railcheck::collect {
 

@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cstring>
 
 #include "base/text.h"
@@ -75,17 +74,12 @@ void Ethtool::describe(Interface& interface) const {
   }
 }
 
-Result<size_t> Ethtool::statistic_count(const std::string& interface) const {
+Result<CounterValues> Ethtool::read_statistics(const std::string& interface) const {
   ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
   TRY(query(interface, &info));
-  if (info.n_stats == 0 || info.n_stats > kMaxStatistics)
-    return fail_errno("ethtool " + interface, EOPNOTSUPP);
-  return info.n_stats;
-}
-
-Result<CounterValues> Ethtool::read_statistics(const std::string& interface) const {
+  const size_t count = info.n_stats;
+  if (count == 0 || count > kMaxStatistics) return fail_errno("ethtool " + interface, EOPNOTSUPP);
   // The kernel writes as many as there are by then, whatever the buffer holds, so leave room for more.
-  const size_t count = TRY(statistic_count(interface));
   const size_t room = 2 * count + 16384;
   std::vector<uint32_t> names((sizeof(ethtool_gstrings) + room * ETH_GSTRING_LEN) / sizeof(uint32_t));
   auto* strings = reinterpret_cast<ethtool_gstrings*>(names.data());

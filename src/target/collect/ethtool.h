@@ -18,7 +18,6 @@ class Ethtool {
  private:
   Result<> query(const std::string& interface, void* command) const;
   Fact<int> speed(const std::string& interface) const;
-  Result<size_t> statistic_count(const std::string& interface) const;
   Result<CounterValues> read_statistics(const std::string& interface) const;
 
   Fd socket_;

@@ -1,4 +1,4 @@
-#include "target/collect/gpu_files.h"
+#include "target/collect/machine.h"
 
 #include "base/text.h"
 #include "target/collect/pci.h"
@@ -91,11 +91,11 @@ void locate_kfd_gpu(const KfdProperties& properties, const std::vector<PciDevice
 
 Fact<int> count_kfd_processes(const TargetPath& processes, const Fact<std::string>& gpu_id) {
   if (!gpu_id.known()) return gpu_id.gap();
-  return transform(processes.source().list(), [&](const Strings& pids) {
-    return static_cast<int>(std::count_if(pids.begin(), pids.end(), [&](const std::string& pid) {
-      return (processes / pid / ("vram_" + *gpu_id)).count().value_or(0) > 0;
-    }));
-  });
+  const auto has_memory = [&](const std::string& pid) {
+    return (processes / pid / ("vram_" + *gpu_id)).count().value_or(0) > 0;
+  };
+  return transform(processes.source().list(),
+                   [&](const Strings& pids) { return static_cast<int>(count_where(pids, has_memory)); });
 }
 
 KfdGpu read_kfd_gpu(const TargetPath& node, const KfdProperties& properties,
@@ -129,7 +129,7 @@ Fact<std::vector<NvidiaDriverGpu>> read_nvidia_gpus(const TargetPath& root, cons
       if (!address.empty())
         gpus.push_back(read_nvidia_gpu(folder / name / "information", address, workload_root));
     }
-    std::sort(gpus.begin(), gpus.end(), [](const auto& a, const auto& b) { return a.pci < b.pci; });
+    sort_by(gpus, &NvidiaDriverGpu::pci);
     return gpus;
   });
 }

@@ -107,16 +107,13 @@ std::optional<TargetPath> copy_to_load(const LibraryKind& kind, const WorkloadPr
     break;
   }
   for (const std::string& name : wanted_names(kind, process)) {
-    std::vector<TargetPath> candidates;
-    candidates.reserve(places.library_path.size());
-    for (const TargetPath& folder : places.library_path) candidates.push_back(folder / name);
+    std::vector<TargetPath> candidates =
+        transformed(places.library_path, [&](const TargetPath& folder) { return folder / name; });
     if (name.starts_with('/')) candidates.push_back(process.root / name);
     if (in_wheel) candidates.push_back(*in_wheel);
     if (const std::string* cached = lookup(places.cache, name)) candidates.push_back(process.root / *cached);
     for (const TargetPath& folder : places.system) candidates.push_back(folder / name);
-    if (const TargetPath* file =
-            find_where(candidates, [](const TargetPath& path) { return path.is_file(); }))
-      return *file;
+    if (const TargetPath* file = find_where(candidates, &TargetPath::is_file)) return *file;
   }
   // A tree often keeps a library's file and not the links to it.
   if (process.root.in_tree() && kind.name != "nccl-net") {
@@ -288,8 +285,7 @@ Fact<Strings> deepep_features(const TargetPath& package) {
 bool shows_shared_libraries(const WorkloadProcess& process, const SearchPlaces& places) {
   const auto holds_libraries = [](const TargetPath& folder) {
     if (folder.name() != "/usr/lib") return true;  // that one may be there for os-release alone
-    const Strings names = folder.list().or_empty();
-    return any_of(names, [](const std::string& name) { return contains(name, ".so"); });
+    return any_of(folder.list().or_empty(), [](const std::string& name) { return contains(name, ".so"); });
   };
   return !process.root.in_tree() || any_of(places.system, holds_libraries);
 }

@@ -202,8 +202,7 @@ std::string embedded_version(const TargetPath& library, std::string_view marker)
       std::string_view rest = std::string_view(piece).substr(at + marker.size(), kOverlap / 2);
       while (rest.starts_with(' ') || rest.starts_with(':')) rest.remove_prefix(1);
       const std::string_view version = rest.substr(0, rest.find_first_not_of("0123456789."));
-      if (std::count(version.begin(), version.end(), '.') == 2 && !version.starts_with('.') &&
-          !version.ends_with('.')) {
+      if (std::ranges::count(version, '.') == 2 && !version.starts_with('.') && !version.ends_with('.')) {
         return std::string(version);
       }
     }

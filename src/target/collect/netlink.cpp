@@ -68,11 +68,8 @@ Attributes::Attributes(std::string_view bytes, size_t header_size) {
 }
 
 std::vector<std::string_view> Attributes::all(int type) const {
-  std::vector<std::string_view> payloads;
-  for (const auto& [found_type, payload] : found_) {
-    if (found_type == type) payloads.push_back(payload);
-  }
-  return payloads;
+  const auto entries = filtered(found_, [&](const auto& entry) { return entry.first == type; });
+  return transformed(entries, [](const auto& entry) { return entry.second; });
 }
 
 std::optional<std::string_view> Attributes::find(int type) const {

@@ -2,7 +2,6 @@
 
 // Netlink requests and replies as plain bytes, so that their parsers can be tested without a kernel.
 
-#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <optional>

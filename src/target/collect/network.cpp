@@ -1,4 +1,4 @@
-#include "target/collect/network.h"
+#include "target/collect/machine.h"
 
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -18,8 +18,7 @@ namespace {
 bool is_pod_link(const Interface& interface) {
   const Strings& addresses = interface.addresses.or_empty();
   return (interface.kind == "veth" || interface.kind == "netkit") &&
-         std::all_of(addresses.begin(), addresses.end(),
-                     [](const std::string& address) { return address.starts_with("fe80:"); });
+         all_of(addresses, [](const std::string& address) { return address.starts_with("fe80:"); });
 }
 
 // "802.3ad 4" gives "802.3ad".
@@ -46,9 +45,8 @@ BondMember read_bond_member(const TargetPath& bond, const std::string& name) {
 }
 
 Bond read_bond(const TargetPath& folder, const Strings& members) {
-  Bond bond{first_word(folder / "bonding/mode"), first_word(folder / "bonding/xmit_hash_policy")};
-  for (const std::string& name : members) bond.members.push_back(read_bond_member(folder, name));
-  return bond;
+  return {first_word(folder / "bonding/mode"), first_word(folder / "bonding/xmit_hash_policy"),
+          transformed(members, [&](const std::string& name) { return read_bond_member(folder, name); })};
 }
 
 Fact<uint32_t> read_priority_mask(const TargetPath& folder) {
@@ -144,11 +142,9 @@ Fact<std::vector<Interface>> read_tree_interfaces(const TargetPath& root, PciBus
         interfaces, [&](const Interface& other) { return other.bond && has(other.lower, member.name); });
     if (bond != nullptr) member.master = bond->name;
   }
-  const auto rank = [](const Interface& interface) {
+  sort_by(interfaces, [](const Interface& interface) {
     return interface.name == "lo" ? 0 : (interface.index > 0 ? interface.index : INT32_MAX);
-  };
-  std::stable_sort(interfaces.begin(), interfaces.end(),
-                   [&](const Interface& a, const Interface& b) { return rank(a) < rank(b); });
+  });
   return interfaces;
 }
 

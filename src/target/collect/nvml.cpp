@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/file.h"
-#include "base/library.h"
 #include "base/parallel.h"
 #include "target/collect/collect.h"
 #include "target/collect/path.h"
@@ -231,43 +230,6 @@ class GpuReader {
   nvml::Device device_;
 };
 
-nvml::Api bind_nvml(const Library& library) {
-  nvml::Api api;
-  library.bind("nvmlInit_v2", api.init);
-  library.bind("nvmlShutdown", api.shutdown);
-  library.bind("nvmlErrorString", api.error_string);
-  library.bind("nvmlSystemGetDriverVersion", api.driver_version);
-  library.bind("nvmlSystemGetCudaDriverVersion", api.cuda_version);
-  library.bind("nvmlDeviceGetCount_v2", api.count);
-  library.bind("nvmlDeviceGetHandleByIndex_v2", api.handle);
-  library.bind("nvmlDeviceGetPciInfo_v3", api.pci_info);
-  library.bind("nvmlDeviceGetName", api.name);
-  library.bind("nvmlDeviceGetUUID", api.uuid);
-  library.bind("nvmlDeviceGetCudaComputeCapability", api.compute_capability);
-  library.bind("nvmlDeviceGetNumGpuCores", api.cores);
-  library.bind("nvmlDeviceGetMemoryInfo", api.memory);
-  library.bind("nvmlDeviceGetBAR1MemoryInfo", api.bar1_memory);
-  library.bind("nvmlDeviceGetCurrPcieLinkGeneration", api.pcie_generation);
-  library.bind("nvmlDeviceGetMaxPcieLinkGeneration", api.pcie_max_generation);
-  library.bind("nvmlDeviceGetCurrPcieLinkWidth", api.pcie_width);
-  library.bind("nvmlDeviceGetMaxPcieLinkWidth", api.pcie_max_width);
-  library.bind("nvmlDeviceGetPerformanceState", api.performance_state);
-  library.bind("nvmlDeviceGetUtilizationRates", api.utilization);
-  if (!library.bind("nvmlDeviceGetComputeRunningProcesses_v3", api.compute_processes)) {
-    library.bind("nvmlDeviceGetComputeRunningProcesses", api.compute_processes);
-  }
-  library.bind("nvmlDeviceGetMigMode", api.mig_mode);
-  library.bind("nvmlDeviceGetFieldValues", api.field_values);
-  library.bind("nvmlDeviceGetNvLinkState", api.link_state);
-  library.bind("nvmlDeviceGetNvLinkRemoteDeviceType", api.link_peer_type);
-  library.bind("nvmlDeviceGetNvLinkRemotePciInfo_v2", api.link_peer_pci);
-  library.bind("nvmlDeviceGetNvLinkErrorCounter", api.link_errors);
-  library.bind("nvmlDeviceGetP2PStatus", api.p2p_status);
-  library.bind("nvmlDeviceGetGpuFabricInfo", api.fabric_info_v1);
-  library.bind("nvmlDeviceGetGpuFabricInfoV", api.fabric_info);
-  return api;
-}
-
 Fact<Nvml> read_started_nvml(const nvml::Api& api) {
   const Fact<unsigned> count = ask<unsigned>(api, api.count);
   if (!count.known()) return count.gap();
@@ -315,7 +277,7 @@ Fact<Nvml> probe_nvml() {
   // GKE mounts the driver's libraries where the loader may not look.
   const Result<Library> library =
       Library::open({"libnvidia-ml.so.1", "/usr/local/nvidia/lib64/libnvidia-ml.so.1"});
-  return library ? read_nvml(bind_nvml(*library)) : absent(library.error().message);
+  return library ? read_nvml(nvml::Api{*library}) : absent(library.error().message);
 }
 
 }  // namespace railcheck::collect

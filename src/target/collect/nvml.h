@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/library.h"
 #include "model/gpu.h"
 
 namespace railcheck::collect {
@@ -75,36 +76,38 @@ struct FabricInfoV2 {
 inline constexpr uint32_t kFabricInfoV2 = sizeof(FabricInfoV2) | (2U << 24U);
 
 struct Api {
-  int (*init)() = nullptr;
-  int (*shutdown)() = nullptr;
-  const char* (*error_string)(int) = nullptr;
-  int (*driver_version)(char*, unsigned) = nullptr;
-  int (*cuda_version)(int*) = nullptr;
-  int (*count)(unsigned*) = nullptr;
-  int (*handle)(unsigned, Device*) = nullptr;
-  int (*pci_info)(Device, PciInfo*) = nullptr;
-  int (*name)(Device, char*, unsigned) = nullptr;
-  int (*uuid)(Device, char*, unsigned) = nullptr;
-  int (*compute_capability)(Device, int*, int*) = nullptr;
-  int (*cores)(Device, unsigned*) = nullptr;
-  int (*memory)(Device, Memory*) = nullptr;
-  int (*bar1_memory)(Device, Memory*) = nullptr;
-  int (*pcie_generation)(Device, unsigned*) = nullptr;
-  int (*pcie_max_generation)(Device, unsigned*) = nullptr;
-  int (*pcie_width)(Device, unsigned*) = nullptr;
-  int (*pcie_max_width)(Device, unsigned*) = nullptr;
-  int (*performance_state)(Device, unsigned*) = nullptr;
-  int (*utilization)(Device, Utilization*) = nullptr;
-  int (*compute_processes)(Device, unsigned*, void*) = nullptr;
-  int (*mig_mode)(Device, unsigned* current, unsigned* pending) = nullptr;
-  int (*field_values)(Device, int, FieldValue*) = nullptr;
-  int (*link_state)(Device, unsigned, unsigned*) = nullptr;
-  int (*link_peer_type)(Device, unsigned, unsigned*) = nullptr;
-  int (*link_peer_pci)(Device, unsigned, PciInfo*) = nullptr;
-  int (*link_errors)(Device, unsigned, unsigned, uint64_t*) = nullptr;
-  int (*p2p_status)(Device, Device, unsigned, unsigned*) = nullptr;
-  int (*fabric_info_v1)(Device, FabricInfoV1*) = nullptr;
-  int (*fabric_info)(Device, FabricInfoV2*) = nullptr;
+  Library library;
+  int (*init)() = library.find("nvmlInit_v2");
+  int (*shutdown)() = library.find("nvmlShutdown");
+  const char* (*error_string)(int) = library.find("nvmlErrorString");
+  int (*driver_version)(char*, unsigned) = library.find("nvmlSystemGetDriverVersion");
+  int (*cuda_version)(int*) = library.find("nvmlSystemGetCudaDriverVersion");
+  int (*count)(unsigned*) = library.find("nvmlDeviceGetCount_v2");
+  int (*handle)(unsigned, Device*) = library.find("nvmlDeviceGetHandleByIndex_v2");
+  int (*pci_info)(Device, PciInfo*) = library.find("nvmlDeviceGetPciInfo_v3");
+  int (*name)(Device, char*, unsigned) = library.find("nvmlDeviceGetName");
+  int (*uuid)(Device, char*, unsigned) = library.find("nvmlDeviceGetUUID");
+  int (*compute_capability)(Device, int*, int*) = library.find("nvmlDeviceGetCudaComputeCapability");
+  int (*cores)(Device, unsigned*) = library.find("nvmlDeviceGetNumGpuCores");
+  int (*memory)(Device, Memory*) = library.find("nvmlDeviceGetMemoryInfo");
+  int (*bar1_memory)(Device, Memory*) = library.find("nvmlDeviceGetBAR1MemoryInfo");
+  int (*pcie_generation)(Device, unsigned*) = library.find("nvmlDeviceGetCurrPcieLinkGeneration");
+  int (*pcie_max_generation)(Device, unsigned*) = library.find("nvmlDeviceGetMaxPcieLinkGeneration");
+  int (*pcie_width)(Device, unsigned*) = library.find("nvmlDeviceGetCurrPcieLinkWidth");
+  int (*pcie_max_width)(Device, unsigned*) = library.find("nvmlDeviceGetMaxPcieLinkWidth");
+  int (*performance_state)(Device, unsigned*) = library.find("nvmlDeviceGetPerformanceState");
+  int (*utilization)(Device, Utilization*) = library.find("nvmlDeviceGetUtilizationRates");
+  int (*compute_processes)(Device, unsigned*, void*) = library.find("nvmlDeviceGetComputeRunningProcesses_v3",
+                                                                    "nvmlDeviceGetComputeRunningProcesses");
+  int (*mig_mode)(Device, unsigned* current, unsigned* pending) = library.find("nvmlDeviceGetMigMode");
+  int (*field_values)(Device, int, FieldValue*) = library.find("nvmlDeviceGetFieldValues");
+  int (*link_state)(Device, unsigned, unsigned*) = library.find("nvmlDeviceGetNvLinkState");
+  int (*link_peer_type)(Device, unsigned, unsigned*) = library.find("nvmlDeviceGetNvLinkRemoteDeviceType");
+  int (*link_peer_pci)(Device, unsigned, PciInfo*) = library.find("nvmlDeviceGetNvLinkRemotePciInfo_v2");
+  int (*link_errors)(Device, unsigned, unsigned, uint64_t*) = library.find("nvmlDeviceGetNvLinkErrorCounter");
+  int (*p2p_status)(Device, Device, unsigned, unsigned*) = library.find("nvmlDeviceGetP2PStatus");
+  int (*fabric_info_v1)(Device, FabricInfoV1*) = library.find("nvmlDeviceGetGpuFabricInfo");
+  int (*fabric_info)(Device, FabricInfoV2*) = library.find("nvmlDeviceGetGpuFabricInfoV");
 };
 
 }  // namespace nvml

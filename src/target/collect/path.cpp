@@ -261,8 +261,4 @@ std::optional<std::string_view> field_of(std::string_view text, std::string_view
   return std::nullopt;
 }
 
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
-}
-
 }  // namespace railcheck::collect

@@ -112,6 +112,4 @@ Gap gap_from(const Error& error);
 // The trimmed rest of the first line that reads "<key><separator>...", as in /proc and uevent files.
 std::optional<std::string_view> field_of(std::string_view text, std::string_view key, char separator = ':');
 
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
-
 }  // namespace railcheck::collect

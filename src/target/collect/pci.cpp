@@ -266,10 +266,7 @@ Fact<std::vector<PciDevice>> PciBus::devices() const {
       kept.emplace(bridge, read_pci_device(bridge, files == nullptr ? place : *files, place));
     }
   }
-  std::vector<PciDevice> devices;
-  devices.reserve(kept.size());
-  for (auto& [address, device] : kept) devices.push_back(std::move(device));
-  return devices;
+  return transformed(kept, [](auto& entry) { return std::move(entry.second); });
 }
 
 }  // namespace railcheck::collect

@@ -4,7 +4,7 @@
 
 #include "base/ip.h"
 #include "base/text.h"
-#include "target/collect/network.h"
+#include "target/collect/machine.h"
 
 namespace railcheck::collect {
 namespace {

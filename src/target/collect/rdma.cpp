@@ -1,4 +1,4 @@
-#include "target/collect/rdma.h"
+#include "target/collect/machine.h"
 
 #include "base/ip.h"
 #include "base/parallel.h"
@@ -264,9 +264,8 @@ Fact<std::vector<RdmaDevice>> read_rdma_devices(const TargetPath& root, const Ta
 
 std::vector<Fact<std::vector<Gid>>> read_roce_gids(const std::vector<GidQuery>& queries) {
   std::vector<Fact<std::vector<Gid>>> tables(queries.size());
-  const auto whole =
-      std::count_if(queries.begin(), queries.end(), [](const auto& each) { return !each.slots; });
-  parallel_for(queries.size(), std::min(kRdmaReaders, static_cast<size_t>(whole)), [&](size_t i) {
+  const size_t whole = count_where(queries, [](const GidQuery& query) { return !query.slots; });
+  parallel_for(queries.size(), std::min(kRdmaReaders, whole), [&](size_t i) {
     const PortRef& port = queries[i].port;
     const TargetPath folder = TargetPath::live() / "sys/class/infiniband" / port.device / "ports" / port.port;
     tables[i] = read_gids(folder, false, queries[i].slots);

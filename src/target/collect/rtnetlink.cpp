@@ -186,10 +186,7 @@ Fact<std::vector<Interface>> dump_interfaces() {
   }
   stack_links(*links, by_index);
   add_addresses(netlink.dump(RTM_GETADDR, bytes_of(ifaddrmsg{})), by_index);
-  std::vector<Interface> interfaces;
-  interfaces.reserve(by_index.size());
-  for (auto& [index, interface] : by_index) interfaces.push_back(std::move(interface));
-  return interfaces;
+  return transformed(by_index, [](auto& entry) { return std::move(entry.second); });
 }
 
 Fact<std::vector<Route>> dump_routes(const std::vector<Interface>& interfaces) {
@@ -228,10 +225,8 @@ Fact<std::vector<RouteRule>> dump_rules() {
 
 std::vector<RouteLookup> look_up_routes(const std::vector<RouteQuery>& queries) {
   Netlink netlink(NETLINK_ROUTE);
-  std::vector<RouteLookup> lookups;
-  lookups.reserve(queries.size());
-  for (const RouteQuery& query : queries) lookups.push_back({query, look_up_route(netlink, query)});
-  return lookups;
+  return transformed(
+      queries, [&](const RouteQuery& query) { return RouteLookup{query, look_up_route(netlink, query)}; });
 }
 
 Fact<Dcb> after_namespace_move(Fact<Dcb> dcb) {
@@ -261,8 +256,7 @@ Fact<Dcb> parse_dcb(std::string_view reply) {
     if (app && app->selector == IEEE_8021QAZ_APP_SEL_DSCP)
       dcb.dscp_map.push_back({app->protocol, app->priority});
   }
-  std::stable_sort(dcb.dscp_map.begin(), dcb.dscp_map.end(),
-                   [](const DscpMapping& a, const DscpMapping& b) { return a.dscp < b.dscp; });
+  sort_by(dcb.dscp_map, &DscpMapping::dscp);
   return dcb;
 }
 

@@ -1,4 +1,4 @@
-#include "target/collect/system_info.h"
+#include "target/collect/machine.h"
 
 #include <sys/utsname.h>
 
@@ -124,9 +124,8 @@ Fact<bool> is_container(const TargetPath& root) {
   }
   const Fact<std::string> mounts = (root / "proc/self/mountinfo").source().text(16 * kMiB);
   return transform(mounts, [](const std::string& text) {
-    const std::vector<std::string_view> lines = split_lines(text);
     // Every runtime binds one of these files into its containers.
-    return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    return any_of(split_lines(text), [](std::string_view line) {
       // The fifth field is the mount point. A node has the same names in the fourth, as sources.
       const std::vector<std::string_view> fields = split_words(line);
       return fields.size() > 4 && (fields[4] == "/etc/hostname" || fields[4] == "/dev/termination-log");
@@ -135,13 +134,9 @@ Fact<bool> is_container(const TargetPath& root) {
 }
 
 Strings fabric_boot_options(const std::string& command_line) {
-  Strings options;
-  for (const std::string_view word : split_words(command_line)) {
-    if (starts_with_any(word, {"iommu", "intel_iommu", "amd_iommu", "arm-smmu", "pci=", "pcie_"})) {
-      options.emplace_back(word);
-    }
-  }
-  return options;
+  return to_strings(filtered(split_words(command_line), [](std::string_view word) {
+    return starts_with_any(word, {"iommu", "intel_iommu", "amd_iommu", "arm-smmu", "pci=", "pcie_"});
+  }));
 }
 
 std::optional<std::string> release_in_banner(std::string_view banner) {

@@ -28,8 +28,6 @@ class ErrorCapture {
     set_nonblocking(pipe_->write.get());
     dup2(pipe_->write.get(), STDERR_FILENO);
   }
-  ErrorCapture(const ErrorCapture&) = delete;
-  ErrorCapture& operator=(const ErrorCapture&) = delete;
   ~ErrorCapture() {
     if (saved_) dup2(saved_.get(), STDERR_FILENO);
   }

@@ -36,8 +36,7 @@ struct Task {
 Strings read_argv(const TargetPath& folder) {
   const Fact<std::string> line = (folder / "cmdline").slice(0, kMaxCommandBytes);
   if (trim(line.or_empty()).empty()) return {};
-  const std::vector<std::string_view> words = split(trim(*line), '\0');
-  return {words.begin(), words.end()};
+  return to_strings(split(trim(*line), '\0'));
 }
 
 // Nothing for a zombie or a kernel thread.
@@ -151,10 +150,7 @@ class TaskTable {
         if (task.parent == pids[i] && pids.size() < kMaxFamily && !is_ourselves(task)) add_unique(pids, pid);
       }
     }
-    std::vector<TargetPath> folders;
-    folders.reserve(pids.size());
-    for (const int pid : pids) folders.push_back(proc_ / pid);
-    return folders;
+    return transformed(pids, [&](int pid) { return proc_ / pid; });
   }
 
  private:

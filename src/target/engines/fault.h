@@ -2,8 +2,6 @@
 
 // Blame needs to know the kind of an engine's error, so the kind travels in Error::code.
 
-#include <string>
-
 #include "base/result.h"
 #include "model/traffic.h"
 

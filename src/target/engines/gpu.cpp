@@ -11,31 +11,50 @@ namespace railcheck::engines {
 
 // CUDA's 64-bit device addresses are passed as HIP's pointers are, so most calls differ only in name.
 struct GpuApi {
-  int (*init)(unsigned flags);
-  int (*device_at)(int* device, const char* pci);
-  int (*memory_info)(size_t* free, size_t* total);
-  int (*allocate)(void** memory, size_t bytes);
-  int (*free)(void* memory);
-  int (*allocate_pinned)(void** memory, size_t bytes, unsigned flags);
-  int (*free_pinned)(void* memory);
-  int (*fill)(void* to, unsigned word, size_t words, void* stream);
-  int (*create_stream)(void** stream, unsigned flags);
-  int (*wait)(void* stream);
-  int (*query)(void* stream);
-  int (*can_reach)(int* answer, int device, int peer);
-  int (*export_range)(void* handle, void* memory, size_t bytes, int type, uint64_t flags);  // may be null
+  Library library;
+  bool amd = false;
 
-  int (*cuda_retain_context)(void** context, int device);
-  int (*cuda_select)(void* context);
-  int (*cuda_copy)(void* to, const void* from, size_t bytes, void* stream);
-  int (*cuda_reach)(void* peer_context, unsigned flags);
-  int (*cuda_error_name)(int status, const char** name);
+  Library::Symbol both(const char* in_cuda, const char* in_hip) {
+    return library.require(amd ? in_hip : in_cuda);
+  }
+  Library::Symbol cuda(const char* name) { return amd ? Library::Symbol{} : library.require(name); }
+  Library::Symbol hip(const char* name) { return amd ? library.require(name) : Library::Symbol{}; }
 
-  int (*hip_select)(int device);
-  int (*hip_copy)(void* to, const void* from, size_t bytes, int direction, void* stream);
-  int (*hip_reach)(int peer, unsigned flags);
-  const char* (*hip_error_name)(int status);
-  int (*hsa_export)(const void* memory, size_t bytes, int* fd, uint64_t* offset);  // may be null
+  int (*init)(unsigned flags) = both("cuInit", "hipInit");
+  int (*device_at)(int* device, const char* pci) = both("cuDeviceGetByPCIBusId", "hipDeviceGetByPCIBusId");
+  int (*memory_info)(size_t* free, size_t* total) = both("cuMemGetInfo_v2", "hipMemGetInfo");
+  int (*allocate)(void** memory, size_t bytes) = both("cuMemAlloc_v2", "hipMalloc");
+  int (*free)(void* memory) = both("cuMemFree_v2", "hipFree");
+  int (*allocate_pinned)(void** memory, size_t bytes, unsigned flags) = both("cuMemHostAlloc",
+                                                                             "hipHostMalloc");
+  int (*free_pinned)(void* memory) = both("cuMemFreeHost", "hipHostFree");
+  int (*fill)(void* to, unsigned word, size_t words, void* stream) = both("cuMemsetD32Async",
+                                                                          "hipMemsetD32Async");
+  int (*create_stream)(void** stream, unsigned flags) = both("cuStreamCreate", "hipStreamCreateWithFlags");
+  int (*wait)(void* stream) = both("cuStreamSynchronize", "hipStreamSynchronize");
+  int (*query)(void* stream) = both("cuStreamQuery", "hipStreamQuery");
+  int (*can_reach)(int* answer, int device, int peer) = both("cuDeviceCanAccessPeer",
+                                                             "hipDeviceCanAccessPeer");
+
+  int (*cuda_retain_context)(void** context, int device) = cuda("cuDevicePrimaryCtxRetain");
+  int (*cuda_select)(void* context) = cuda("cuCtxSetCurrent");
+  int (*cuda_copy)(void* to, const void* from, size_t bytes, void* stream) = cuda("cuMemcpyAsync");
+  int (*cuda_reach)(void* peer_context, unsigned flags) = cuda("cuCtxEnablePeerAccess");
+  int (*cuda_error_name)(int status, const char** name) = cuda("cuGetErrorName");
+
+  int (*hip_select)(int device) = hip("hipSetDevice");
+  int (*hip_copy)(void* to, const void* from, size_t bytes, int direction,
+                  void* stream) = hip("hipMemcpyAsync");
+  int (*hip_reach)(int peer, unsigned flags) = hip("hipDeviceEnablePeerAccess");
+  const char* (*hip_error_name)(int status) = hip("hipGetErrorName");
+
+  // These may be null. HSA is a library that HIP depends on.
+  int (*export_range)(void* handle, void* memory, size_t bytes, int type,
+                      uint64_t flags) = amd ? Library::Symbol{}
+                                            : library.find("cuMemGetHandleForAddressRange");
+  int (*hsa_export)(const void* memory, size_t bytes, int* fd,
+                    uint64_t* offset) = amd ? library.find("hsa_amd_portable_export_dmabuf")
+                                            : Library::Symbol{};
 };
 
 namespace {
@@ -64,34 +83,7 @@ Strings runtime_names(bool amd) {
 
 Result<GpuApi> load_gpu_api(bool amd, const std::string& runtime) {
   const Library library = TRY(Library::open(runtime.empty() ? runtime_names(amd) : Strings{runtime}));
-  GpuApi api{};
-  TRY(library.require(amd ? "hipInit" : "cuInit", api.init));
-  TRY(library.require(amd ? "hipDeviceGetByPCIBusId" : "cuDeviceGetByPCIBusId", api.device_at));
-  TRY(library.require(amd ? "hipMemGetInfo" : "cuMemGetInfo_v2", api.memory_info));
-  TRY(library.require(amd ? "hipMalloc" : "cuMemAlloc_v2", api.allocate));
-  TRY(library.require(amd ? "hipFree" : "cuMemFree_v2", api.free));
-  TRY(library.require(amd ? "hipHostMalloc" : "cuMemHostAlloc", api.allocate_pinned));
-  TRY(library.require(amd ? "hipHostFree" : "cuMemFreeHost", api.free_pinned));
-  TRY(library.require(amd ? "hipMemsetD32Async" : "cuMemsetD32Async", api.fill));
-  TRY(library.require(amd ? "hipStreamCreateWithFlags" : "cuStreamCreate", api.create_stream));
-  TRY(library.require(amd ? "hipStreamSynchronize" : "cuStreamSynchronize", api.wait));
-  TRY(library.require(amd ? "hipStreamQuery" : "cuStreamQuery", api.query));
-  TRY(library.require(amd ? "hipDeviceCanAccessPeer" : "cuDeviceCanAccessPeer", api.can_reach));
-  if (amd) {
-    TRY(library.require("hipSetDevice", api.hip_select));
-    TRY(library.require("hipMemcpyAsync", api.hip_copy));
-    TRY(library.require("hipDeviceEnablePeerAccess", api.hip_reach));
-    TRY(library.require("hipGetErrorName", api.hip_error_name));
-    library.bind("hsa_amd_portable_export_dmabuf", api.hsa_export);  // in a library that HIP depends on
-  } else {
-    TRY(library.require("cuDevicePrimaryCtxRetain", api.cuda_retain_context));
-    TRY(library.require("cuCtxSetCurrent", api.cuda_select));
-    TRY(library.require("cuMemcpyAsync", api.cuda_copy));
-    TRY(library.require("cuCtxEnablePeerAccess", api.cuda_reach));
-    TRY(library.require("cuGetErrorName", api.cuda_error_name));
-    library.bind("cuMemGetHandleForAddressRange", api.export_range);
-  }
-  return api;
+  return library.bind<GpuApi>(amd);
 }
 
 }  // namespace

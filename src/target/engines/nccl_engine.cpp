@@ -26,18 +26,23 @@ struct NcclId {
 };
 
 struct NcclApi {
-  int (*version)(int* code);
-  const char* (*error_text)(int status);
-  int (*make_id)(NcclId* id);
-  int (*join)(void** comm, int ranks, NcclId id, int rank);
-  int (*async_error)(void* comm, int* status);
-  int (*destroy)(void* comm);
-  int (*all_reduce)(const void* from, void* to, size_t count, int type, int op, void* comm, void* stream);
-  int (*all_gather)(const void* from, void* to, size_t count, int type, void* comm, void* stream);
-  int (*send)(const void* from, size_t count, int type, int peer, void* comm, void* stream);
-  int (*receive)(void* to, size_t count, int type, int peer, void* comm, void* stream);
-  int (*group_start)();
-  int (*group_end)();
+  Library library;
+  int (*version)(int* code) = library.require("ncclGetVersion");
+  const char* (*error_text)(int status) = library.require("ncclGetErrorString");
+  int (*make_id)(NcclId* id) = library.require("ncclGetUniqueId");
+  int (*join)(void** comm, int ranks, NcclId id, int rank) = library.require("ncclCommInitRank");
+  int (*async_error)(void* comm, int* status) = library.require("ncclCommGetAsyncError");
+  int (*destroy)(void* comm) = library.require("ncclCommDestroy");
+  int (*all_reduce)(const void* from, void* to, size_t count, int type, int op, void* comm,
+                    void* stream) = library.require("ncclAllReduce");
+  int (*all_gather)(const void* from, void* to, size_t count, int type, void* comm,
+                    void* stream) = library.require("ncclAllGather");
+  int (*send)(const void* from, size_t count, int type, int peer, void* comm,
+              void* stream) = library.require("ncclSend");
+  int (*receive)(void* to, size_t count, int type, int peer, void* comm,
+                 void* stream) = library.require("ncclRecv");
+  int (*group_start)() = library.require("ncclGroupStart");
+  int (*group_end)() = library.require("ncclGroupEnd");
 };
 
 constexpr int kNcclFloat = 7;
@@ -47,23 +52,6 @@ constexpr int kNcclRemoteError = 6;
 constexpr int kNcclInProgress = 7;
 constexpr uint64_t kNcclStagingBytes = 8 * kMiB;
 constexpr off_t kMostLogBytes = 16 * kMiB;
-
-Result<NcclApi> bind_nccl(const Library& library) {
-  NcclApi api{};
-  TRY(library.require("ncclGetVersion", api.version));
-  TRY(library.require("ncclGetErrorString", api.error_text));
-  TRY(library.require("ncclGetUniqueId", api.make_id));
-  TRY(library.require("ncclCommInitRank", api.join));
-  TRY(library.require("ncclCommGetAsyncError", api.async_error));
-  TRY(library.require("ncclCommDestroy", api.destroy));
-  TRY(library.require("ncclAllReduce", api.all_reduce));
-  TRY(library.require("ncclAllGather", api.all_gather));
-  TRY(library.require("ncclSend", api.send));
-  TRY(library.require("ncclRecv", api.receive));
-  TRY(library.require("ncclGroupStart", api.group_start));
-  TRY(library.require("ncclGroupEnd", api.group_end));
-  return api;
-}
 
 // The workload's settings stay, but for those that would write to its files or join its communicators.
 void prepare_environment(const NcclRank& rank, int log_fd) {
@@ -109,7 +97,8 @@ class NcclEngine::Rank {
 
     const char* usual = rank.gpu.amd ? "librccl.so.1" : "libnccl.so.2";
     const Result<Library> library = Library::open({rank.library.empty() ? usual : rank.library});
-    const Result<NcclApi> api = library.and_then(bind_nccl);
+    const Result<NcclApi> api =
+        library.and_then([](const Library& loaded) { return loaded.bind<NcclApi>(); });
     if (!api) return fail_as(FlowError::unavailable, "cannot load {}: {}", usual, api.error().message);
     api_ = *api;
     // RCCL knows only the memory and streams of its own HIP, and an image may have a second.

@@ -70,10 +70,23 @@ TEST(Process, SaysWhenThereIsNoSuchProgram) {
 
 TEST(Library, BindsWhatIsThereAndNamesWhatIsNot) {
   const Library libm = Library::open({"libnothing.so", "libm.so.6"}).value();
-  double (*function)(double) = nullptr;
-  ASSERT_TRUE(libm.bind("sqrt", function));
-  EXPECT_EQ(function(9), 3);
-  EXPECT_TRUE(libm.require("no_symbol", function).error().message.ends_with("has no no_symbol"));
+  struct Maths {
+    Library library;
+    double (*root)(double) = library.require("sqrt");
+    double (*cube_root)(double) = library.find("no_symbol", "cbrt");
+    double (*optional)(double) = library.find("no_symbol");
+  };
+  struct Lacking {
+    Library library;
+    void (*first)() = library.require("no_symbol");
+    void (*second)() = library.require("nor_this");
+  };
+  const Maths maths = libm.bind<Maths>().value();
+  EXPECT_EQ(maths.root(9), 3);
+  EXPECT_EQ(maths.cube_root(64), 4);
+  EXPECT_EQ(maths.optional, nullptr);
+  EXPECT_TRUE(libm.bind<Lacking>().error().message.ends_with("has no no_symbol"));
+  EXPECT_EQ(Maths().root, nullptr);
 }
 
 TEST(Parallel, DoesEachPieceOnce) {

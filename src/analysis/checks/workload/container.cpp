@@ -6,18 +6,11 @@
 #include "analysis/workload/usage.h"
 #include "base/units.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-using analysis::LibraryPlan;
-using analysis::Nic;
-using analysis::Prediction;
-using analysis::Use;
-
 Use strongest_use(const CheckContext& context) {
-  Use use = Use::unused;
-  for (const LibraryPlan* plan : context.prediction.libraries()) use = std::max(use, plan->use);
-  return use;
+  return std::ranges::max(transformed(context.prediction.libraries(), &LibraryPlan::use));
 }
 
 // With no workload in sight, a node's login shell says nothing of the containers that will run there.
@@ -33,10 +26,8 @@ Status at_most_warning(Status status) { return status == Status::fail ? Status::
 
 // Those that this container is meant to use.
 std::vector<const Nic*> active_rails(const CheckContext& context) {
-  if (analysis::only_watches(context.topology)) return {};
-  std::vector<const Nic*> rails = context.topology.rails();
-  std::erase_if(rails, [](const Nic* rail) { return !rail->active; });
-  return rails;
+  if (only_watches(context.topology)) return {};
+  return filtered(context.topology.rails(), &Nic::active);
 }
 
 std::string limit_command(const Workload& workload, std::string_view limit) {
@@ -47,7 +38,7 @@ std::string limit_command(const Workload& workload, std::string_view limit) {
 Findings device_nodes(const CheckContext& context) {
   const std::vector<const Nic*> rails = active_rails(context);
   std::vector<const Nic*> closed = rails;
-  std::erase_if(closed, [&](const Nic* rail) { return !analysis::lacks_device_node(context.host, *rail); });
+  std::erase_if(closed, [&](const Nic* rail) { return !lacks_device_node(context.host, *rail); });
   if (closed.empty()) {
     const Nic* const* hidden = find_where(rails, [&](const Nic* rail) {
       return rail->device->can_open.hidden() && context.host.verbs_device(rail->device->name) == nullptr;
@@ -70,8 +61,8 @@ Findings device_nodes(const CheckContext& context) {
 
 Findings old_broadcom_provider(const CheckContext& context, const Nic& rail) {
   const WorkloadLibrary* verbs = context.host.library("ibverbs");
-  const bool old = verbs != nullptr && !analysis::version_at_least(verbs->version, "51");
-  if (!old || analysis::provider_of(rail) != "bnxt_re" || strongest_use(context) < Use::in_use) return {};
+  const bool old = verbs != nullptr && !version_at_least(verbs->version, "51");
+  if (!old || provider_of(rail) != "bnxt_re" || strongest_use(context) < Use::in_use) return {};
   return {
       {.status = Status::warn,
        .subject = "libibverbs",
@@ -84,21 +75,21 @@ Findings old_broadcom_provider(const CheckContext& context, const Nic& rail) {
 
 Findings verbs_library(const CheckContext& context) {
   std::vector<const Nic*> rails = active_rails(context);
-  std::erase_if(rails, [&](const Nic* rail) { return analysis::lacks_device_node(context.host, *rail); });
+  std::erase_if(rails, [&](const Nic* rail) { return lacks_device_node(context.host, *rail); });
   if (rails.empty()) return {};
   Finding finding{.status = when_missing(context),
                   .subject = "libibverbs",
                   .consequence = "NCCL and UCX see no RDMA device there, and fall back to TCP.",
                   .owner = Owner::image};
-  if (analysis::lacks_verbs(context.host)) {
+  if (lacks_verbs(context.host)) {
     finding.summary = "libibverbs is not installed";
     finding.fix = "install libibverbs1 and ibverbs-providers (Debian, Ubuntu), or libibverbs (Red Hat)";
     return {finding};
   }
   std::vector<const Nic*> undriven = rails;
-  std::erase_if(undriven, [&](const Nic* rail) { return !analysis::lacks_provider(context.host, *rail); });
+  std::erase_if(undriven, [&](const Nic* rail) { return !lacks_provider(context.host, *rail); });
   if (!undriven.empty()) {
-    const std::string_view provider = analysis::provider_of(*undriven.front());
+    const std::string_view provider = provider_of(*undriven.front());
     finding.summary =
         fmt::format("libibverbs has no provider that fits the driver of {}", nic_names(undriven));
     for (const std::string& warning : context.host.verbs.or_empty().warnings) finding.observed = warning;
@@ -211,7 +202,7 @@ Findings open_files(const CheckContext& context) {
 }
 
 Findings ibgda_doorbell(const CheckContext& context, const LibraryPlan& plan) {
-  if (!plan.gpu_initiated || plan.wire != analysis::Wire::rdma || plan.gpus.empty()) return {};
+  if (!plan.gpu_initiated || plan.wire != Wire::rdma || plan.gpus.empty()) return {};
   const Fact<NameMap<std::string>>& parameters = context.host.drivers.nvidia_parameters;
   const auto parameter_has = [&](std::string_view name, std::string_view text) {
     const std::string* value = lookup(parameters.or_empty(), name);
@@ -227,7 +218,7 @@ Findings ibgda_doorbell(const CheckContext& context, const LibraryPlan& plan) {
   if (!parameters.known())
     return {not_seen(context, "IBGDA", "the NVIDIA driver's options", parameters.gap())};
 
-  const bool has_fallback = !plan.version.empty() && analysis::version_at_least(plan.version, "3.4");
+  const bool has_fallback = !plan.version.empty() && version_at_least(plan.version, "3.4");
   const std::string_view missing = has_node                                   ? "libgdrapi is not installed"
                                    : context.host.module("gdrdrv") != nullptr ? "/dev/gdrdrv is not passed in"
                                                                               : "gdrdrv is not loaded";
@@ -274,4 +265,4 @@ std::vector<Check> container_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

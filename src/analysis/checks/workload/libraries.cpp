@@ -1,9 +1,9 @@
 #include "analysis/checks/workload/libraries.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-std::string command_showing(const Workload& workload, const analysis::Setting& setting) {
+std::string command_showing(const Workload& workload, const Setting& setting) {
   if (!setting.file.empty()) return fmt::format("sed -n {}p {}", setting.line, shell_quote(setting.file));
   if (workload.origin == WorkloadOrigin::env_file) return "";
   if (workload.origin == WorkloadOrigin::own || !workload.pid) return "printenv " + shell_quote(setting.name);
@@ -13,15 +13,15 @@ std::string command_showing(const Workload& workload, const analysis::Setting& s
 
 }  // namespace
 
-bool is_judged(const CheckContext& context, const analysis::LibraryPlan& plan) {
+bool is_judged(const CheckContext& context, const LibraryPlan& plan) {
   return plan.may_cross() && !context.host.workload.variables.hidden();
 }
 
-Status when_broken(const analysis::LibraryPlan& plan) {
-  return plan.use == analysis::Use::crosses && plan.settings.doubt.empty() ? Status::fail : Status::warn;
+Status when_broken(const LibraryPlan& plan) {
+  return plan.use == Use::crosses && plan.settings.doubt.empty() ? Status::fail : Status::warn;
 }
 
-Finding about(const CheckContext& context, const std::optional<analysis::Setting>& setting, Finding finding) {
+Finding about(const CheckContext& context, const std::optional<Setting>& setting, Finding finding) {
   if (!finding.owner) finding.owner = setting && !setting->file.empty() ? Owner::image : Owner::pod;
   if (!setting) return finding;
   finding.subject = setting->name;
@@ -33,21 +33,17 @@ Finding about(const CheckContext& context, const std::optional<analysis::Setting
   return finding;
 }
 
-std::string removal_of(const analysis::Setting& setting) {
+std::string removal_of(const Setting& setting) {
   return setting.file.empty() ? "unset " + setting.name : "remove the line";
 }
 
-std::string use_env(const analysis::LibraryPlan& plan, std::string_view what) {
-  const std::string_view stack = plan.kind == analysis::LibraryKind::nccl  ? "nccl"
-                                 : plan.kind == analysis::LibraryKind::ucx ? "nixl"
-                                                                           : "deepep";
+std::string use_env(const LibraryPlan& plan, std::string_view what) {
+  const std::string_view stack = plan.kind == LibraryKind::nccl  ? "nccl"
+                                 : plan.kind == LibraryKind::ucx ? "nixl"
+                                                                 : "deepep";
   return fmt::format("use {} that `railcheck env --for {}` prints", what, stack);
 }
 
-std::string nic_names(const std::vector<const analysis::Nic*>& nics) {
-  Strings names;
-  for (const analysis::Nic* nic : nics) add_unique(names, nic->name);
-  return list_of(names);
-}
+std::string nic_names(const std::vector<const Nic*>& nics) { return list_of(distinct(nics, &Nic::name)); }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -9,28 +9,27 @@
 #include "analysis/checks/findings.h"
 #include "analysis/workload/prediction.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 
 // Whether a library's use of the network is worth judging, and can be.
-bool is_judged(const CheckContext& context, const analysis::LibraryPlan& plan);
+bool is_judged(const CheckContext& context, const LibraryPlan& plan);
 // What stops a library is a failure only where it surely has to cross nodes.
-Status when_broken(const analysis::LibraryPlan& plan);
+Status when_broken(const LibraryPlan& plan);
 
 // Makes a finding be about a setting: its subject, where it is set, who mends it and how to see it.
-Finding about(const CheckContext& context, const std::optional<analysis::Setting>& setting, Finding finding);
+Finding about(const CheckContext& context, const std::optional<Setting>& setting, Finding finding);
 // "remove the line", or "unset NCCL_IB_DISABLE".
-std::string removal_of(const analysis::Setting& setting);
+std::string removal_of(const Setting& setting);
 // `fix` for whatever `railcheck env` works out.
-std::string use_env(const analysis::LibraryPlan& plan, std::string_view what);
+std::string use_env(const LibraryPlan& plan, std::string_view what);
 
-std::string nic_names(const std::vector<const analysis::Nic*>& nics);
+std::string nic_names(const std::vector<const Nic*>& nics);
 
 // Adapts a check of one library to the registry.
-template <analysis::LibraryPlan analysis::Prediction::* Plan,
-          Findings (*Judge)(const CheckContext&, const analysis::LibraryPlan&)>
+template <LibraryPlan Prediction::* Plan, Findings (*Judge)(const CheckContext&, const LibraryPlan&)>
 Findings on_library(const CheckContext& context) {
-  const analysis::LibraryPlan& plan = context.prediction.*Plan;
+  const LibraryPlan& plan = context.prediction.*Plan;
   return is_judged(context, plan) ? Judge(context, plan) : Findings{};
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

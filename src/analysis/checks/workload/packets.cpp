@@ -2,63 +2,47 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/workload/libraries.h"
-#include "analysis/topology/gids.h"
 #include "analysis/workload/gid_choice.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/usage.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-using analysis::GidFault;
-using analysis::LibraryPlan;
-using analysis::Nic;
-using analysis::PortPlan;
-using analysis::Prediction;
-
 std::string_view gid_fault_text(GidFault fault) {
-  switch (fault) {
-    case GidFault::empty:
-      return "an empty slot";
-    case GidFault::foreign:
-      return "another network namespace's address";
-    case GidFault::link_local:
-      return "a link-local address";
-    default:
-      return "RoCE v1";
-  }
+  if (fault == GidFault::empty) return "an empty slot";
+  if (fault == GidFault::foreign) return "another network namespace's address";
+  return fault == GidFault::link_local ? "a link-local address" : "RoCE v1";
 }
 
 bool never_works(GidFault fault) { return fault == GidFault::empty || fault == GidFault::foreign; }
 
 bool on_one_segment(const CheckContext& context, const Nic& nic) {
   if (!context.host.network.routes.known() || nic.interface == nullptr) return false;
-  const auto leaves = [&](const Route& route) {
+  return !any_of(*context.host.network.routes, [&](const Route& route) {
     return route.interface == nic.interface->name && !route.gateway.empty();
-  };
-  return find_where(*context.host.network.routes, leaves) == nullptr;
+  });
 }
 
 Findings gid_findings(const CheckContext& context, const LibraryPlan& plan, bool choice_is_verified) {
-  const std::vector<const PortPlan*> bad = analysis::ports_with_bad_gid(context.host, plan);
+  const std::vector<const PortPlan*> bad = ports_with_bad_gid(context.host, plan);
   const auto is_roce = [](const PortPlan& port) {
-    return port.nic->transport == analysis::Transport::roce && port.gid_index;
+    return port.nic->transport == Transport::roce && port.gid_index;
   };
   if (bad.empty()) {
     return or_pass({}, passed(plan.name + " will use a routable GID of its own"),
-                   find_where(plan.ports, is_roce) != nullptr);
+                   any_of(plan.ports, is_roce));
   }
   const std::vector<const PortPlan*> busy = plan.busy_ports();
-  const auto cuts_off = [&](const PortPlan* port) {
-    return has(busy, port) && (never_works(analysis::gid_fault(context.host, port->gid)) ||
-                               !on_one_segment(context, *port->nic));
-  };
-  const PortPlan* const* cut_off = find_where(bad, cuts_off);
+  const PortPlan* const* cut_off = find_where(bad, [&](const PortPlan* port) {
+    return has(busy, port) &&
+           (never_works(gid_fault(context.host, port->gid)) || !on_one_segment(context, *port->nic));
+  });
   const PortPlan& first = cut_off != nullptr ? **cut_off : *bad.front();
-  const GidFault fault = analysis::gid_fault(context.host, first.gid);
+  const GidFault fault = gid_fault(context.host, first.gid);
   std::vector<const Nic*> nics;
   for (const PortPlan* port : bad) {
-    if (analysis::gid_fault(context.host, port->gid) == fault) nics.push_back(port->nic);
+    if (gid_fault(context.host, port->gid) == fault) nics.push_back(port->nic);
   }
   const bool breaks = cut_off != nullptr && (plan.gid_setting || choice_is_verified);
   const std::string choice =
@@ -81,8 +65,7 @@ Findings gid_findings(const CheckContext& context, const LibraryPlan& plan, bool
 
 Findings verified_gid(const CheckContext& context, const LibraryPlan& plan) {
   Findings found = gid_findings(context, plan, true);
-  if (found.empty() || found.front().status != Status::pass || !analysis::trips_on_gid_holes(plan))
-    return found;
+  if (found.empty() || found.front().status != Status::pass || !trips_on_gid_holes(plan)) return found;
   return {{.status = Status::warn,
            .subject = plan.name,
            .summary = fmt::format("{} {} may stop at the holes in this GID table", plan.name, plan.version),
@@ -97,11 +80,10 @@ Findings unverified_gid(const CheckContext& context, const LibraryPlan& plan) {
 }
 
 Findings mooncake_choice(const CheckContext& context) {
-  const LibraryPlan plan = analysis::mooncake_plan(context.prediction);
+  const LibraryPlan plan = mooncake_plan(context.prediction);
   if (!is_judged(context, plan)) return {};
   Findings found = gid_findings(context, plan, false);
-  if (found.empty() || found.front().status != Status::pass || !analysis::may_miss_bonded_gid(plan))
-    return found;
+  if (found.empty() || found.front().status != Status::pass || !may_miss_bonded_gid(plan)) return found;
   return {{.status = Status::warn,
            .subject = "MC_GID_INDEX",
            .summary = "Mooncake may find no GID on a bonded RoCE port",
@@ -110,7 +92,7 @@ Findings mooncake_choice(const CheckContext& context) {
            .owner = Owner::pod}};
 }
 
-std::string placement_text(const analysis::QosPlacement& placement) {
+std::string placement_text(const QosPlacement& placement) {
   const std::string dscp = fmt::format("DSCP {}", placement.dscp);
   return placement.priority ? fmt::format("{}, priority {}", dscp, *placement.priority) : dscp;
 }
@@ -118,7 +100,7 @@ std::string placement_text(const analysis::QosPlacement& placement) {
 // The host's own check reports an override that misses PFC; this is for one that hides a variable's value.
 Findings defeated_variable(const CheckContext& context, const LibraryPlan& plan) {
   for (const PortPlan* port : plan.busy_ports()) {
-    if (!analysis::is_overruled(plan, *port)) continue;
+    if (!is_overruled(plan, *port)) continue;
     const bool reported = finds_fault(context, "qos.host-override", port->nic->name);
     return {
         about(context, plan.tos_setting,
@@ -126,7 +108,7 @@ Findings defeated_variable(const CheckContext& context, const LibraryPlan& plan)
                .summary = fmt::format("{} is overruled by the host's Global tclass={}",
                                       plan.tos_setting->text(), port->placement.tos),
                .observed = placement_text(port->placement),
-               .expected = fmt::format("DSCP {}", analysis::dscp_of(port->marking.tos)),
+               .expected = fmt::format("DSCP {}", dscp_of(port->marking.tos)),
                .basis = plan.tos_setting->text(),
                .consequence = fmt::format("The override on {} applies to every queue pair.", port->nic->name),
                .fix = "make the variable and the host's override agree"})};
@@ -134,70 +116,63 @@ Findings defeated_variable(const CheckContext& context, const LibraryPlan& plan)
   return {};
 }
 
-std::string class_fix(const LibraryPlan& plan, const analysis::WantedClass& wanted) {
-  Strings settings;
-  for (const analysis::Setting& setting : analysis::class_settings(plan, wanted))
-    settings.push_back(setting.text());
-  return "set " + list_of(settings);
+std::string class_fix(const LibraryPlan& plan, const WantedClass& wanted) {
+  return "set " + list_of(transformed(class_settings(plan, wanted), &Setting::text));
 }
 
 Finding off_class(const CheckContext& context, const LibraryPlan& plan,
                   const std::vector<const PortPlan*>& missing) {
   const PortPlan& port = *missing.front();
-  const analysis::WantedClass wanted = *analysis::wanted_class(context.prediction, *port.nic);
+  const WantedClass wanted = *wanted_class(context.prediction, *port.nic);
   // An override that cannot be seen may put it right, and firmware has the last word on the service level.
   const bool certain = port.placement.lossless == false && !wanted.service_level &&
                        (port.marking.devx || !port.nic->port->traffic_class.hidden());
   std::string why = port.placement.lossless == false
                         ? "That priority has no PFC, so its packets are dropped under load."
                         : "It may miss the lossless class.";
-  if (port.marking.devx && analysis::qos_chain(*port.nic).override_tos()) {
+  if (port.marking.devx && qos_chain(*port.nic).override_tos()) {
     why += " Queue pairs that the GPU drives bypass the host's override.";
   }
-  std::vector<const Nic*> nics;
-  nics.reserve(missing.size());
-  for (const PortPlan* other : missing) nics.push_back(other->nic);
-  return about(
-      context, wanted.service_level ? plan.sl_setting : plan.tos_setting,
-      {.status = certain ? when_broken(plan) : Status::warn,
-       .subject = plan.name,
-       .summary = fmt::format("{}'s traffic misses the lossless class: it lands on {}", plan.name,
-                              placement_text(port.placement)),
-       .observed = placement_text(port.placement),
-       .expected = wanted.service_level ? fmt::format("priority {}", *wanted.service_level)
-                                        : fmt::format("DSCP {}", analysis::dscp_of(wanted.tos.value_or(0))),
-       .basis = wanted.basis,
-       .consequence = fmt::format("{} This holds on {}; {}.", why, nic_names(nics), wanted.basis),
-       .fix = class_fix(plan, wanted)});
+  const std::vector<const Nic*> nics = transformed(missing, &PortPlan::nic);
+  return about(context, wanted.service_level ? plan.sl_setting : plan.tos_setting,
+               {.status = certain ? when_broken(plan) : Status::warn,
+                .subject = plan.name,
+                .summary = fmt::format("{}'s traffic misses the lossless class: it lands on {}", plan.name,
+                                       placement_text(port.placement)),
+                .observed = placement_text(port.placement),
+                .expected = wanted.service_level ? fmt::format("priority {}", *wanted.service_level)
+                                                 : fmt::format("DSCP {}", dscp_of(wanted.tos.value_or(0))),
+                .basis = wanted.basis,
+                .consequence = fmt::format("{} This holds on {}; {}.", why, nic_names(nics), wanted.basis),
+                .fix = class_fix(plan, wanted)});
 }
 
 Findings traffic_class(const CheckContext& context, const LibraryPlan& plan) {
-  std::vector<const PortPlan*> missing = analysis::ports_off_class(context.prediction, plan);
+  std::vector<const PortPlan*> missing = ports_off_class(context.prediction, plan);
   const bool some_miss = !missing.empty();
   // No variable mends these, and the host's checks name them.
   std::erase_if(missing, [&](const PortPlan* port) {
-    return analysis::is_held_off_class(context.prediction, *port) ||
-           finds_fault(context, "qos.trust", port->nic->name);
+    return is_held_off_class(context.prediction, *port) || finds_fault(context, "qos.trust", port->nic->name);
   });
   if (!missing.empty()) return {off_class(context, plan, missing)};
   const std::vector<const PortPlan*> busy = plan.busy_ports();
   const auto is_lossless = [](const PortPlan* port) { return port->placement.lossless == true; };
-  const bool lossless = !some_miss && !busy.empty() && std::all_of(busy.begin(), busy.end(), is_lossless);
+  const bool lossless = !some_miss && !busy.empty() && all_of(busy, is_lossless);
   return or_pass(defeated_variable(context, plan),
                  passed(plan.name + "'s traffic lands on a lossless priority"), lossless);
 }
 
 // NCCL_IB_TC mends both NCCL and DeepEP, so where both miss the class, NCCL's finding is enough.
 Findings deepep_traffic_class(const CheckContext& context, const LibraryPlan& plan) {
-  if (analysis::is_legacy_deepep(context.prediction) ||
-      !analysis::ports_off_class(context.prediction, context.prediction.nccl).empty())
+  if (is_legacy_deepep(context.prediction) ||
+      !ports_off_class(context.prediction, context.prediction.nccl).empty())
     return {};
   return traffic_class(context, plan);
 }
 
 Findings gin_mtu(const CheckContext& context, const LibraryPlan& plan) {
   constexpr int kAssumedMtu = 4096;
-  if (analysis::is_legacy_deepep(context.prediction) || plan.ports.empty()) return {};
+  if (is_legacy_deepep(context.prediction) || plan.ports.empty()) return {};
   std::vector<const Nic*> small;
   bool all_seen = true;
   for (const PortPlan* port : plan.busy_ports()) {
@@ -221,9 +196,9 @@ Findings nvshmem_pkey(const CheckContext& /*context*/, const LibraryPlan& plan) 
   for (const PortPlan* port : plan.busy_ports()) {
     const std::vector<Pkey>& pkeys = port->nic->port->pkeys.or_empty();
     const Pkey* full = find_where(pkeys, [](const Pkey& pkey) { return pkey.is_full_member(); });
-    if (port->nic->transport != analysis::Transport::infiniband || full == nullptr) continue;
+    if (port->nic->transport != Transport::infiniband || full == nullptr) continue;
     judged = true;
-    const bool mended = !plan.version.empty() && analysis::version_at_least(plan.version, "3.7");
+    const bool mended = !plan.version.empty() && version_at_least(plan.version, "3.7");
     if (full->index == 0 || mended) continue;
     return {{.status = Status::warn,
              .subject = port->nic->name,
@@ -277,4 +252,4 @@ std::vector<Check> packet_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

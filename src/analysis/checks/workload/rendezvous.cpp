@@ -4,14 +4,9 @@
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/endpoints.h"
 #include "analysis/workload/usage.h"
-#include "model/waivers.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
-
-using analysis::LibraryPlan;
-using analysis::Prediction;
-using analysis::SocketChoice;
 
 std::string endpoint_text(const SocketChoice& endpoint) {
   if (endpoint.interface.empty() || !endpoint.address.known())
@@ -20,7 +15,7 @@ std::string endpoint_text(const SocketChoice& endpoint) {
 }
 
 std::string interface_fix(const CheckContext& context, std::string_view variable, std::string_view mark) {
-  const SocketChoice cluster = analysis::cluster_endpoint(context.host);
+  const SocketChoice cluster = cluster_endpoint(context.host);
   if (cluster.interface.empty())
     return fmt::format("set {} to an interface that every rank can reach", variable);
   return fmt::format("set {}={}{}", variable, mark, cluster.interface);
@@ -33,8 +28,8 @@ Findings rendezvous_findings(const CheckContext& context, const LibraryPlan& pla
     if (!endpoint.setting) return {};
     finding.summary = endpoint.setting->text() + " matches no running interface with an address";
     finding.consequence = who + " fails while it starts, even where RDMA works.";
-  } else if (const std::string why = analysis::why_unreachable(context.host, endpoint); !why.empty()) {
-    if (plan.use != analysis::Use::crosses) return {};
+  } else if (const std::string why = why_unreachable(context.host, endpoint); !why.empty()) {
+    if (plan.use != Use::crosses) return {};
     finding.summary =
         fmt::format("{} will ask its peers to connect to {}, which is {}", who, endpoint_text(endpoint), why);
     finding.observed = endpoint_text(endpoint);
@@ -43,7 +38,7 @@ Findings rendezvous_findings(const CheckContext& context, const LibraryPlan& pla
     const Interface* interface = context.host.interface(endpoint.interface);
     if (endpoint.address.known() && (interface == nullptr || !interface->running.hidden()))
       return {passed(fmt::format("{} will meet its peers on {}", who, endpoint.interface))};
-    if (plan.use != analysis::Use::crosses && !endpoint.setting) return {};
+    if (plan.use != Use::crosses && !endpoint.setting) return {};
     return {not_seen(context, who, "the address that peers are given",
                      gap_or("", endpoint.address, fact_of(interface, &Interface::running)))};
   }
@@ -64,13 +59,13 @@ Findings nvshmem_bootstrap(const CheckContext& context, const LibraryPlan& plan)
 
 // PyTorch servers open a Gloo group beside each NCCL one; a program of another kind may have none.
 Findings gloo_interface(const CheckContext& context, const LibraryPlan& nccl) {
-  const SocketChoice endpoint = analysis::gloo_endpoint(context.host, nccl.settings);
+  const SocketChoice endpoint = gloo_endpoint(context.host, nccl.settings);
   Findings found =
       rendezvous_findings(context, nccl, "Gloo", endpoint, interface_fix(context, "GLOO_SOCKET_IFNAME", ""));
   for (Finding& finding : found) {
     if (!is_fault(finding.status) || endpoint.setting) continue;
     finding.consequence += " Without GLOO_SOCKET_IFNAME it goes by what the host name resolves to.";
-    if (!analysis::runs_server(context.host)) finding.status = Status::warn;
+    if (!runs_server(context.host)) finding.status = Status::warn;
   }
   return found;
 }
@@ -81,38 +76,37 @@ bool surely_dialled_from_afar(const CheckContext& context, const SocketChoice& e
   const bool vllm = context.host.workload.program == "vllm";
   if (!vllm) return endpoint.setting.has_value();
   return has(context.policy.stacks, Stack::nixl) || in_pod(context.host) ||
-         analysis::has_hint(context.host, "multi-node");
+         has_hint(context.host, "multi-node");
 }
 
 Findings side_channel(const CheckContext& context, const LibraryPlan& plan) {
-  if (!analysis::uses_side_channel(context.prediction)) return {};
+  if (!uses_side_channel(context.prediction)) return {};
   const SocketChoice& endpoint = plan.endpoint;
-  const std::string name(analysis::kSideChannelHost);
+  const std::string name(kSideChannelHost);
   Finding finding{.status = when_broken(plan),
                   .subject = name,
                   .observed = *endpoint.address,
-                  .expected = analysis::cluster_endpoint(context.host).address.or_empty(),
+                  .expected = cluster_endpoint(context.host).address.or_empty(),
                   .fix = fmt::format("set {} to {}", name,
                                      in_pod(context.host) ? "the pod's address, status.podIP"
                                                           : "the address at which peers reach this host")};
-  if (const std::string why = analysis::why_unreachable(context.host, endpoint); !why.empty()) {
+  if (const std::string why = why_unreachable(context.host, endpoint); !why.empty()) {
     finding.summary = endpoint.setting ? fmt::format("{} advertises {}", endpoint.setting->text(), why)
                                        : name + " is not set, so NIXL's side channel advertises localhost";
     finding.consequence =
         "A peer that dials it reaches itself, and the handshake fails with an engine ID mismatch.";
     if (!surely_dialled_from_afar(context, endpoint)) finding.status = Status::warn;
-  } else if (analysis::is_strange_address(context.host, endpoint)) {
+  } else if (is_strange_address(context.host, endpoint)) {
     finding.summary = endpoint.setting->text() + " is not an address of this target";
     finding.consequence = "vLLM binds the address that it advertises.";
-  } else if (analysis::is_outside_cluster(context.host, endpoint)) {
+  } else if (is_outside_cluster(context.host, endpoint)) {
     finding.status = Status::warn;
     finding.summary = endpoint.setting->text() + " is a public address, not the one that the cluster uses";
     finding.consequence = "Firewalls usually keep other nodes from reaching it.";
   } else if (!IpAddress::parse(*endpoint.address)) {
     return {passed("NIXL's side channel advertises a name, which railcheck does not look up")};
   } else if (endpoint.interface.empty()) {
-    return {not_seen(context, name, "the address that peers are given",
-                     *analysis::unread_addresses(context.host))};
+    return {not_seen(context, name, "the address that peers are given", *unread_addresses(context.host))};
   } else {
     return {passed("NIXL's side channel advertises an address that peers can dial")};
   }
@@ -141,4 +135,4 @@ std::vector<Check> rendezvous_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

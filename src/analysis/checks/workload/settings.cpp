@@ -10,13 +10,8 @@
 #include "analysis/workload/usage.h"
 #include "base/units.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
-
-using analysis::LibraryPlan;
-using analysis::Prediction;
-using analysis::Setting;
-using analysis::SettingErrorKind;
 
 Findings settings_seen(const CheckContext& context) {
   const Fact<NameMap<std::string>>& variables = context.host.workload.variables;
@@ -70,7 +65,7 @@ bool stops_a_library(const CheckContext& context, const Setting& setting) {
 template <SettingErrorKind Kind>
 Findings wrong_settings(const CheckContext& context) {
   Findings found;
-  for (const analysis::SettingError& error : context.prediction.errors) {
+  for (const SettingError& error : context.prediction.errors) {
     if (error.kind != Kind || stops_a_library(context, error.setting)) continue;
     std::string fix = error.meant ? "write " + error.meant->text() : removal_of(error.setting);
     if (!error.meant && (Kind == SettingErrorKind::name || Kind == SettingErrorKind::value))
@@ -111,27 +106,25 @@ Findings harmful_settings(const CheckContext& context) {
 }
 
 Findings file_lines(const CheckContext& context) {
-  const auto is_nccl = [](const ConfigFile& file) {
-    return file.kind != ConfigKind::ucx && file.lines.known();
-  };
-  return or_pass(wrong_settings<SettingErrorKind::file_line>(context),
-                 passed("NCCL reads its files as they are meant"),
-                 find_where(context.host.workload.config_files, is_nccl) != nullptr);
+  return or_pass(
+      wrong_settings<SettingErrorKind::file_line>(context), passed("NCCL reads its files as they are meant"),
+      any_of(context.host.workload.config_files,
+             [](const ConfigFile& file) { return file.kind != ConfigKind::ucx && file.lines.known(); }));
 }
 
 Findings declared_bandwidth(const CheckContext& context) {
   return or_pass(wrong_settings<SettingErrorKind::declared_bandwidth>(context),
-                 passed("EP_RDMA_GBS is plausible"), is_set(context, analysis::kDeclaredBandwidth));
+                 passed("EP_RDMA_GBS is plausible"), is_set(context, kDeclaredBandwidth));
 }
 
 Findings sm_count(const CheckContext& context, const LibraryPlan& plan) {
-  if (analysis::is_legacy_deepep(context.prediction) || plan.wire != analysis::Wire::rdma) return {};
-  const Result<analysis::SmSizing> sizing = analysis::size_sms(context.prediction);
-  const auto misdeclared = [](const analysis::SettingError& error) {
+  if (is_legacy_deepep(context.prediction) || plan.wire != Wire::rdma) return {};
+  const Result<SmSizing> sizing = size_sms(context.prediction);
+  const auto misdeclared = [](const SettingError& error) {
     return error.kind == SettingErrorKind::declared_bandwidth;
   };
-  const bool reads_it = analysis::deepep_reads(plan, analysis::kDeclaredBandwidth) != false;
-  if (!sizing || (reads_it && find_where(context.prediction.errors, misdeclared) != nullptr)) return {};
+  const bool reads_it = deepep_reads(plan, kDeclaredBandwidth) != false;
+  if (!sizing || (reads_it && any_of(context.prediction.errors, misdeclared))) return {};
   Finding finding{.status = Status::warn, .subject = "DeepEP", .fix = sizing->fix, .owner = Owner::pod};
   if (sizing->probe_fails()) {
     finding.summary = "DeepEP cannot measure its RDMA bandwidth: " + sizing->detected.source;
@@ -139,7 +132,7 @@ Findings sm_count(const CheckContext& context, const LibraryPlan& plan) {
     return {finding};
   }
   if (!sizing->chosen || !sizing->right) {
-    const analysis::GpuBandwidth& missing = sizing->chosen ? sizing->actual : sizing->detected;
+    const GpuBandwidth& missing = sizing->chosen ? sizing->actual : sizing->detected;
     return {not_seen(context, "DeepEP", "DeepEP's SM count", unseen(missing.source),
                      "railcheck deepep --rdma-gbs N")};
   }
@@ -188,18 +181,16 @@ std::optional<std::string> agreed_value(const CheckContext& context, const Agree
   const LibraryPlan& plan = context.prediction.*agreement.plan;
   if (!is_judged(context, plan)) return std::nullopt;
   if (agreement.name.empty()) return plan.version.empty() ? std::nullopt : std::optional(plan.version);
-  const auto flawed = [&](const analysis::SettingError& error) {
-    return error.setting.name == agreement.name;
-  };
+  const auto flawed = [&](const SettingError& error) { return error.setting.name == agreement.name; };
   const bool is_class = agreement.name.ends_with("_TC") || agreement.name.ends_with("_CLASS");
-  if (find_where(context.prediction.errors, flawed) != nullptr ||
-      (is_class && !analysis::ports_off_class(context.prediction, plan).empty())) {
+  if (any_of(context.prediction.errors, flawed) ||
+      (is_class && !ports_off_class(context.prediction, plan).empty())) {
     return std::nullopt;
   }
   const Setting* setting = plan.settings.given(agreement.name);
   if (setting == nullptr) return "not set";
   const int64_t tos = is_class ? setting->integer().value_or(0) : 0;
-  return tos > 0 ? fmt::format("DSCP {}", analysis::dscp_of(static_cast<int>(tos))) : setting->value;
+  return tos > 0 ? fmt::format("DSCP {}", dscp_of(static_cast<int>(tos))) : setting->value;
 }
 
 void compare_group(Findings& found, const std::vector<const CheckContext*>& group,
@@ -209,8 +200,7 @@ void compare_group(Findings& found, const std::vector<const CheckContext*>& grou
     if (const std::optional<std::string> value = agreed_value(*context, agreement))
       holders[*value].push_back(context);
   }
-  const auto fewer = [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); };
-  const auto usual = std::max_element(holders.begin(), holders.end(), fewer);
+  const auto* usual = max_by(holders, [](const auto& each) { return each.second.size(); });
   for (const auto& [value, contexts] : holders) {
     if (value == usual->first) continue;
     for (const CheckContext* context : contexts) {
@@ -303,4 +293,4 @@ std::vector<Check> setting_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

@@ -6,48 +6,30 @@
 #include "analysis/workload/selection.h"
 #include "analysis/workload/usage.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
-using analysis::GpuPlan;
-using analysis::LibraryPlan;
-using analysis::Nic;
-using analysis::Obstacle;
-using analysis::PortPlan;
-using analysis::Prediction;
-using analysis::Wire;
-
 std::vector<const Nic*> open_rails(const CheckContext& context) {
-  std::vector<const Nic*> rails = analysis::verbs_ports(context.topology);
-  std::erase_if(rails, [](const Nic* nic) { return nic->role != NicRole::rail; });
-  return rails;
+  return filtered(verbs_ports(context.topology), [](const Nic* nic) { return nic->role == NicRole::rail; });
 }
 
 std::string name_filter_fix(const LibraryPlan& plan) {
   const std::string fix = use_env(plan, "the NVSHMEM_HCA_PREFIX");
-  return analysis::nvshmem_name_filter(plan).settable ? fix : "upgrade NVSHMEM to 3.4 or later, and " + fix;
+  return nvshmem_name_filter(plan).settable ? fix : "upgrade NVSHMEM to 3.4 or later, and " + fix;
 }
 
 std::string obstacle_fix(const LibraryPlan& plan) {
-  switch (plan.obstacle) {
-    case Obstacle::disabled:
-      return removal_of(*plan.obstacle_setting);
-    case Obstacle::no_module:
-      return "install a UCX that was built with verbs support";
-    case Obstacle::no_plugin:
-      return "install aws-ofi-nccl and libfabric, and name the plug-in in NCCL_NET_PLUGIN";
-    case Obstacle::device_name:
-      return name_filter_fix(plan);
-    default:
-      return use_env(plan, "the list");
-  }
+  if (plan.obstacle == Obstacle::disabled) return removal_of(*plan.obstacle_setting);
+  if (plan.obstacle == Obstacle::no_module) return "install a UCX that was built with verbs support";
+  if (plan.obstacle == Obstacle::no_plugin)
+    return "install aws-ofi-nccl and libfabric, and name the plug-in in NCCL_NET_PLUGIN";
+  return plan.obstacle == Obstacle::device_name ? name_filter_fix(plan) : use_env(plan, "the list");
 }
 
 // A list that names only rails that are down is right; the rails are at fault.
 bool names_a_dead_rail(const CheckContext& context, const LibraryPlan& plan) {
-  const analysis::DeviceList list = analysis::parsed_device_list(plan);
-  const std::vector<const Nic*> rails = context.topology.rails();
-  return find_where(rails, [&](const Nic* rail) { return analysis::selects(list, *rail); }) != nullptr;
+  const DeviceList list = parsed_device_list(plan);
+  return any_of(context.topology.rails(), [&](const Nic* rail) { return selects(list, *rail); });
 }
 
 Findings library_transport(const CheckContext& context, const LibraryPlan& plan) {
@@ -80,7 +62,7 @@ Findings library_transport(const CheckContext& context, const LibraryPlan& plan)
       .fix = obstacle_fix(plan)};
   if (plan.obstacle == Obstacle::no_module || plan.obstacle == Obstacle::no_plugin)
     finding.owner = Owner::image;
-  if (plan.obstacle == Obstacle::device_name && !analysis::nvshmem_name_filter(plan).certain)
+  if (plan.obstacle == Obstacle::device_name && !nvshmem_name_filter(plan).certain)
     finding.status = Status::warn;
   return {about(context, plan.obstacle_setting, std::move(finding))};
 }
@@ -99,11 +81,11 @@ Finding list_fault(const CheckContext& context, const LibraryPlan& plan, Status 
 }
 
 // Why an entry matches no device, where its spelling shows it.
-std::string why_entry_is_dead(const LibraryPlan& plan, const analysis::DeviceEntry& entry) {
+std::string why_entry_is_dead(const LibraryPlan& plan, const DeviceEntry& entry) {
   if (entry.name.starts_with('^')) return "Only a leading ^ excludes, and it covers the whole list.";
   if (entry.name.starts_with('=')) {
-    return plan.kind == analysis::LibraryKind::nccl ? "Only a leading = asks for exact names."
-                                                    : "Names are always exact here, and = is part of one.";
+    return plan.kind == LibraryKind::nccl ? "Only a leading = asks for exact names."
+                                          : "Names are always exact here, and = is part of one.";
   }
   if (entry.name.find_first_of("*?") != std::string::npos) return "There are no wildcards.";
   if (entry.name.find_first_of(" \t\"'") != std::string::npos) return "Spaces and quotes are part of a name.";
@@ -111,14 +93,12 @@ std::string why_entry_is_dead(const LibraryPlan& plan, const analysis::DeviceEnt
 }
 
 std::optional<Finding> dead_entry(const CheckContext& context, const LibraryPlan& plan) {
-  const analysis::DeviceList list = analysis::parsed_device_list(plan);
-  for (const analysis::DeviceEntry& entry : list.entries) {
+  const DeviceList list = parsed_device_list(plan);
+  for (const DeviceEntry& entry : list.entries) {
     const auto matches = [&](const Nic& nic) {
       return list.matches(entry, nic.device->name, nic.port->number);
     };
-    if (find_where(context.topology.nics, matches) != nullptr ||
-        context.host.interface(entry.name) != nullptr)
-      continue;
+    if (any_of(context.topology.nics, matches) || context.host.interface(entry.name) != nullptr) continue;
     // To exclude what is not there, or to list what only other nodes have, is harmless in itself.
     const std::string why = why_entry_is_dead(plan, entry);
     if (why.empty()) continue;
@@ -130,18 +110,18 @@ std::optional<Finding> dead_entry(const CheckContext& context, const LibraryPlan
 
 // A name that is a device's own was surely not meant as a prefix of others.
 std::optional<Finding> prefix_accident(const CheckContext& context, const LibraryPlan& plan) {
-  const analysis::DeviceList list = analysis::parsed_device_list(plan);
-  analysis::DeviceList exact = list;
+  const DeviceList list = parsed_device_list(plan);
+  DeviceList exact = list;
   exact.exact = true;
   std::vector<const Nic*> caught;
-  for (const Nic* nic : analysis::verbs_ports(context.topology)) {
-    const auto catches = [&](const analysis::DeviceEntry& entry) {
+  for (const Nic* nic : verbs_ports(context.topology)) {
+    const auto catches = [&](const DeviceEntry& entry) {
       return context.host.rdma_device(entry.name) != nullptr &&
              list.matches(entry, nic->device->name, nic->port->number);
     };
-    const bool differs = analysis::selects(list, *nic) != analysis::selects(exact, *nic);
+    const bool differs = selects(list, *nic) != selects(exact, *nic);
     const bool matters = (nic->role == NicRole::rail) == list.exclude;
-    if (differs && matters && find_where(list.entries, catches) != nullptr) caught.push_back(nic);
+    if (differs && matters && any_of(list.entries, catches)) caught.push_back(nic);
   }
   if (caught.empty()) return std::nullopt;
   return list_fault(context, plan, Status::warn,
@@ -163,7 +143,7 @@ std::optional<Finding> stray_ports(const CheckContext& context, const LibraryPla
   }
   if (strays.empty() || rails.empty()) return std::nullopt;
   const auto is_rail = [](const PortPlan* port) { return port->nic->role == NicRole::rail; };
-  const bool only_strays = find_where(busy, is_rail) == nullptr;
+  const bool only_strays = !any_of(busy, is_rail);
   const std::string why =
       fmt::format("{} is no rail: {}. {}", strays.front()->name, strays.front()->role_reason,
                   carries ? "Traffic will take it." : "Traffic takes it when a rail is busy or down.");
@@ -177,7 +157,7 @@ std::optional<Finding> mixed_link_layers(const CheckContext& context, const Libr
   std::vector<const Nic*> infiniband;
   std::vector<const Nic*> ethernet;
   for (const PortPlan* port : plan.busy_ports()) {
-    (port->nic->transport == analysis::Transport::infiniband ? infiniband : ethernet).push_back(port->nic);
+    (port->nic->transport == Transport::infiniband ? infiniband : ethernet).push_back(port->nic);
   }
   if (infiniband.empty() || ethernet.empty()) return std::nullopt;
   return list_fault(context, plan, Status::warn, "mixes InfiniBand and Ethernet ports",
@@ -185,8 +165,8 @@ std::optional<Finding> mixed_link_layers(const CheckContext& context, const Libr
 }
 
 std::optional<Finding> skipped_names(const CheckContext& context, const LibraryPlan& plan) {
-  if (plan.kind != analysis::LibraryKind::nvshmem) return std::nullopt;
-  const analysis::NameFilter filter = analysis::nvshmem_name_filter(plan);
+  if (plan.kind != LibraryKind::nvshmem) return std::nullopt;
+  const NameFilter filter = nvshmem_name_filter(plan);
   std::vector<const Nic*> skipped = open_rails(context);
   std::erase_if(skipped, [&](const Nic* rail) { return filter.admits(*rail); });
   if (skipped.empty()) return std::nullopt;
@@ -208,9 +188,8 @@ std::optional<Finding> idle_rails(const CheckContext& context, const LibraryPlan
     const auto shares = [&](const GpuPlan& other) {
       return &other != &gpu && has(other.nics, gpu.nics.front());
     };
-    const bool near =
-        gpu.path <= std::max(gpu.gpu->path.value_or(analysis::PciPath::SYS), analysis::PciPath::PXB);
-    if (near && find_where(plan.gpus, shares) == nullptr) continue;
+    const bool near = gpu.path <= std::max(gpu.gpu->path.value_or(PciPath::SYS), PciPath::PXB);
+    if (near && !any_of(plan.gpus, shares)) continue;
     for (const size_t index : gpu.gpu->nics) {
       const Nic* own = &context.topology.nics[index];
       if (!has(rails, own) || has(busy, plan.port(*own))) continue;
@@ -231,8 +210,8 @@ std::optional<Finding> idle_rails(const CheckContext& context, const LibraryPlan
 }
 
 std::optional<Finding> portless_entry(const CheckContext& context, const LibraryPlan& plan) {
-  if (plan.kind != analysis::LibraryKind::ucx || !plan.version.empty()) return std::nullopt;
-  for (const analysis::DeviceEntry& entry : analysis::parsed_device_list(plan).entries) {
+  if (plan.kind != LibraryKind::ucx || !plan.version.empty()) return std::nullopt;
+  for (const DeviceEntry& entry : parsed_device_list(plan).entries) {
     if (entry.port || context.host.rdma_device(entry.name) == nullptr) continue;
     return list_fault(context, plan, Status::warn, fmt::format("names {} without a port", entry.name),
                       "UCX before 1.21 matches only the form mlx5_0:1, and this version was not seen.");
@@ -273,7 +252,7 @@ Findings gpudirect_settings(const CheckContext& context) {
     if (blocked == nullptr && unsure != nullptr)
       found.push_back(not_seen(context, plan->name, "the PCIe switches' vendor", *unsure->switches_gap));
     if (blocked == nullptr) continue;
-    const analysis::Setting& setting = *blocked->gpudirect_blocker;
+    const Setting& setting = *blocked->gpudirect_blocker;
     found.push_back(
         about(context, setting,
               {.status = when_broken(*plan),
@@ -286,16 +265,16 @@ Findings gpudirect_settings(const CheckContext& context) {
 
 Findings ucx_gpu_memory(const CheckContext& context, const LibraryPlan& plan) {
   if (plan.obstacle == Obstacle::disabled || (plan.gpus.empty() && !context.host.pci.hidden())) return {};
-  const bool amd = analysis::has_amd_gpus(context.topology);
+  const bool amd = has_amd_gpus(context.topology);
   const std::string module = amd ? "rocm" : "cuda";
   const std::string consequence =
       "UCX takes GPU memory for host memory, and NIXL cannot register the KV cache.";
   // UCX's variables alone may be there for an MPI that keeps to host memory.
-  const bool nixl = has(context.policy.stacks, Stack::nixl) || analysis::has_hint(context.host, "nixl") ||
+  const bool nixl = has(context.policy.stacks, Stack::nixl) || has_hint(context.host, "nixl") ||
                     plan.endpoint.setting || context.host.library("nixl") != nullptr;
   const Status status = nixl ? when_broken(plan) : Status::warn;
-  if (!analysis::ucx_allows_gpu_memory(plan.settings.value("UCX_TLS"), amd)) {
-    const analysis::Setting& setting = *plan.settings.given("UCX_TLS");
+  if (!ucx_allows_gpu_memory(plan.settings.value("UCX_TLS"), amd)) {
+    const Setting& setting = *plan.settings.given("UCX_TLS");
     return {about(context, setting,
                   {.status = status,
                    .summary = fmt::format("{} leaves out {}_copy", setting.text(), module),
@@ -344,4 +323,4 @@ std::vector<Check> transport_checks() {
   };
 }
 
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

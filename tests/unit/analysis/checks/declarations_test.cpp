@@ -3,7 +3,7 @@
 #include "analysis/checks/check.h"
 #include "base/text.h"
 
-namespace railcheck::checks {
+namespace railcheck::analysis::checks {
 namespace {
 
 TEST(Declarations, HaveOneFunction) {
@@ -25,4 +25,4 @@ TEST(Declarations, YieldOnlyToChecksThatExistAndNeverInACircle) {
 }
 
 }  // namespace
-}  // namespace railcheck::checks
+}  // namespace railcheck::analysis::checks

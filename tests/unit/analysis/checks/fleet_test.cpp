@@ -160,7 +160,7 @@ TEST(Fleet, ACpuNodeOfTheSameProductHasLostNoGpu) {
 TEST(Fleet, AnEvenSplitIsReportedOnBothSides) {
   std::vector<Host> hosts = fleet_of(2);
   hosts[1].box.kernel = "5.15.0";
-  const checks::Findings findings = judge(hosts).of("fleet.drivers");
+  const analysis::checks::Findings findings = judge(hosts).of("fleet.drivers");
   ASSERT_EQ(findings.size(), 2U);
   EXPECT_EQ(findings[0].summary, "like machines are split between kernel 5.15.0 and kernel 6.8.0-51-generic");
   EXPECT_EQ(findings[1].summary, findings[0].summary);

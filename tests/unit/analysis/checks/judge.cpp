@@ -6,9 +6,9 @@
 
 namespace railcheck::test {
 
-checks::Findings Verdicts::of(std::string_view check) const {
-  EXPECT_NE(checks::find_check(check), nullptr) << "no check is called " << check;
-  checks::Findings found;
+analysis::checks::Findings Verdicts::of(std::string_view check) const {
+  EXPECT_NE(analysis::checks::find_check(check), nullptr) << "no check is called " << check;
+  analysis::checks::Findings found;
   for (const Finding& finding : findings_) {
     if (finding.check == check) found.push_back(finding);
   }
@@ -24,7 +24,7 @@ std::string Verdicts::status(std::string_view check) const {
 }
 
 Finding Verdicts::one(std::string_view check, Status status) const {
-  checks::Findings matches;
+  analysis::checks::Findings matches;
   std::string seen;
   for (const Finding& finding : of(check)) {
     seen += fmt::format("\n  {} {}: {}", name_of(finding.status), finding.target, finding.summary);
@@ -45,7 +45,7 @@ Strings Verdicts::alarms() const {
 }
 
 Verdicts judge(const std::vector<Host>& hosts, const Policy& policy) {
-  return Verdicts(checks::run_checks(analysis::survey(hosts, policy), policy));
+  return Verdicts(analysis::checks::run_checks(analysis::survey(hosts, policy), policy));
 }
 
 Verdicts judge(const Host& host, const Policy& policy) { return judge(std::vector<Host>{host}, policy); }

@@ -11,11 +11,11 @@ namespace railcheck::test {
 // What every check makes of some hosts.
 class Verdicts {
  public:
-  explicit Verdicts(checks::Findings findings) : findings_(std::move(findings)) {}
+  explicit Verdicts(analysis::checks::Findings findings) : findings_(std::move(findings)) {}
 
-  const checks::Findings& all() const { return findings_; }
+  const analysis::checks::Findings& all() const { return findings_; }
   // Asking about a check that is not declared fails the test.
-  checks::Findings of(std::string_view check) const;
+  analysis::checks::Findings of(std::string_view check) const;
   // The check's worst status, or "none": "fail", "warn", "unknown", "info", "pass" or "skip".
   std::string status(std::string_view check) const;
   // The check's only finding of that status; anything else fails the test.
@@ -24,7 +24,7 @@ class Verdicts {
   Strings alarms() const;
 
  private:
-  checks::Findings findings_;
+  analysis::checks::Findings findings_;
 };
 
 Verdicts judge(const std::vector<Host>& hosts, const Policy& policy = {});

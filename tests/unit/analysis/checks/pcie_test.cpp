@@ -128,7 +128,7 @@ TEST(Acs, IsUnknownWithoutRoot) {
   EXPECT_EQ(judge(macvlan_pod(roce_host())).status("pcie.acs"), "unknown");
   Host host = roce_host();
   for (PciDevice& device : *host.pci) device.acs_control = denied("needs root");
-  const checks::Findings findings = judge(host).of("pcie.acs");
+  const analysis::checks::Findings findings = judge(host).of("pcie.acs");
   EXPECT_EQ(findings.size(), 8U);
   for (const Finding& finding : findings) {
     EXPECT_EQ(finding.status, Status::unknown);

@@ -1,4 +1,4 @@
-#include "analysis/topology/node_facts.h"
+#include "analysis/topology/topology.h"
 #include "unit/analysis/checks/host_checks.h"
 
 namespace railcheck::test {
@@ -34,7 +34,7 @@ TEST(Pfc, TheRailsWithoutItAreBlamedEvenIfTheyAreMost) {
   for (const uint32_t wrong : {0U, 1U << 4U}) {
     Host host = roce_host();
     for (int i = 0; i < 5; ++i) interface_of(host, rail_interface(i)).dcb->pfc_mask = wrong;
-    const checks::Findings findings = judge(host, {.stacks = {Stack::nccl}}).of("qos.pfc");
+    const analysis::checks::Findings findings = judge(host, {.stacks = {Stack::nccl}}).of("qos.pfc");
     ASSERT_EQ(findings.size(), 5U);
     EXPECT_EQ(findings[0].subject, "mlx5_0");
     EXPECT_EQ(findings[0].status, Status::fail);

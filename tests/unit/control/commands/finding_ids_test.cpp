@@ -48,7 +48,7 @@ std::string manual_text() {
   for (const FindingId& declared : all_finding_ids()) {
     const std::string row =
         fmt::format("| `{}` | {} | {} |", declared.id, table_cell(declared.title), table_cell(declared.why));
-    const checks::Check* check = checks::find_check(declared.id);
+    const analysis::checks::Check* check = analysis::checks::find_check(declared.id);
     if (check == nullptr) {
       (parsers::find_log_error(declared.id) == nullptr ? others : log_errors) += row + "\n";
       continue;

@@ -11,10 +11,12 @@
 namespace railcheck::test {
 
 inline bool is_workload_check(std::string_view id) {
-  for (const auto area : {checks::transport_checks, checks::packet_checks, checks::rendezvous_checks,
-                          checks::setting_checks, checks::container_checks}) {
-    const std::vector<checks::Check> declared = area();
-    if (find_where(declared, [&](const checks::Check& check) { return check.finding.id == id; }) != nullptr)
+  for (const auto area : {analysis::checks::transport_checks, analysis::checks::packet_checks,
+                          analysis::checks::rendezvous_checks, analysis::checks::setting_checks,
+                          analysis::checks::container_checks}) {
+    const std::vector<analysis::checks::Check> declared = area();
+    if (find_where(declared, [&](const analysis::checks::Check& check) { return check.finding.id == id; }) !=
+        nullptr)
       return true;
   }
   return false;
