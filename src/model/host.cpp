@@ -21,7 +21,7 @@ std::vector<Subnet> Interface::subnets() const {
 std::string Host::machine_id() const {
   // Trees are often copies of one another, so what they say of their identity proves nothing.
   if (target.kind == TargetKind::root) return target.name;
-  return box.boot_id.value_or(target.node.empty() ? target.name : target.node);
+  return system.boot_id.value_or(target.node.empty() ? target.name : target.node);
 }
 
 const PciDevice* Host::pci_device(std::string_view address) const {

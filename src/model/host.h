@@ -20,9 +20,10 @@ struct Host {
   Target target;
   std::optional<std::string> unreachable;  // why nothing else here is filled in
   Strings cut_short;                       // steps of the inspection that hung, crashed or lost their stream
-  std::string settled_by;  // for a pod: the target on its node that supplied the facts that it cannot see
+  std::string
+      node_facts_from;  // for a pod: the target on its node that supplied the facts that it cannot see
 
-  SystemInfo box;
+  SystemInfo system;
   Drivers drivers;
   Fact<std::vector<PciDevice>> pci;    // by address
   Fact<std::vector<RdmaDevice>> rdma;  // in natural order of name
@@ -34,8 +35,9 @@ struct Host {
   Workload workload;
   Details details;
   RAILCHECK_FIELDS(target | kVolatile, unreachable | kFreeText, cut_short | kFreeText,
-                   settled_by | name_of_a("host"), box, drivers, pci, rdma, verbs, network, nvml, nvidia_gpus,
-                   kfd_gpus, workload, details | kPerMachine)
+                   node_facts_from | name_of_a("host") | json_key("settled_by"), system | json_key("box"),
+                   drivers, pci, rdma, verbs, network, nvml, nvidia_gpus, kfd_gpus, workload,
+                   details | kPerMachine)
 
   // Equal for targets on one machine.
   std::string machine_id() const;

@@ -15,15 +15,14 @@ std::string without_digits(std::string name) {
 }
 
 bool all_empty(const Readers& readers) {
-  return std::all_of(readers.begin(), readers.end(), [](const auto& reader) { return reader->empty(); });
+  return all_of(readers, [](const auto& reader) { return reader->empty(); });
 }
 
 // A label that all runs of a benchmark share tells nothing apart. An inventory keeps its label as its name.
 template <typename Runs>
 void drop_lone_label(Runs& runs) {
   if constexpr (requires { runs.front().label; } && !std::is_same_v<Runs, std::vector<Inventory>>) {
-    if (std::any_of(runs.begin(), runs.end(), [&](const auto& run) { return run.label != runs[0].label; }))
-      return;
+    if (any_of(runs, [&](const auto& run) { return run.label != runs[0].label; })) return;
     for (auto& run : runs) run.label.clear();
   }
 }
@@ -54,8 +53,7 @@ bool BenchmarkReader::feed(const LabelledLine& labelled, std::string_view line) 
 
 // A host that is named like those that ran perftest, and printed something else, gave no result.
 void BenchmarkReader::add_silent_hosts(Capture& capture) const {
-  Strings stems;
-  for (const PerftestRun& run : capture.perftest) add_unique(stems, without_digits(run.label));
+  const auto stems = distinct(capture.perftest, [](const auto& run) { return without_digits(run.label); });
   for (const auto& [label, place] : labels_) {
     const std::string stem = without_digits(label);
     if (!place && !stem.empty() && has(stems, stem)) capture.perftest.push_back({.label = label});

@@ -250,7 +250,7 @@ void InventoryReader::add_port(Source& source, int number) {
   const auto same = [&](const PortStatus& port) {
     return port.device == source.adapter.device && port.port == number;
   };
-  if (find_where(source.inventory.ports, same) != nullptr) next_machine(source);
+  if (any_of(source.inventory.ports, same)) next_machine(source);
   source.in_port =
       has_room(source.inventory.ports.size(), kMostDevices) && has_room(devices_++, kMostDevicesInAll);
   if (source.in_port) source.inventory.ports.emplace_back(source.adapter).port = number;

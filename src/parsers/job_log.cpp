@@ -58,7 +58,7 @@ bool is_line_prefix(std::string_view word) {
   if (word == "NCCL" || word == "UCX" || word == "-" || word == "|" || word.starts_with('[')) return true;
   if (word.ends_with(':') || word.ends_with(']')) return true;
   return !contains(word, "=")
-             ? std::any_of(word.begin(), word.end(), [](char c) { return is_digit(c) || c == '.'; })
+             ? any_of(word, [](char c) { return is_digit(c) || c == '.'; })
              : word.starts_with("pid=") || word.starts_with("time=") || word.starts_with("ts=");
 }
 

@@ -191,7 +191,7 @@ uint64_t to_count(double number) { return static_cast<uint64_t>(std::clamp(numbe
 int to_index(double number) { return static_cast<int>(std::clamp(number, 0.0, 0x1p30)); }
 
 bool contains_any(std::string_view line, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) { return contains(line, part); });
+  return any_of(parts, [&](std::string_view part) { return contains(line, part); });
 }
 
 std::string excerpt(std::string_view line) {

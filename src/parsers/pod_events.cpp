@@ -25,7 +25,7 @@ void read_scheduler_message(PodEvents& events, std::string_view line) {
 bool is_device_error(std::string_view line) {
   if (contains_any(line, {"UnexpectedAdmissionError", "Allocate failed"})) {
     const std::vector<std::string_view> words = split_words(line);
-    return std::any_of(words.begin(), words.end(), is_rdma_resource);
+    return any_of(words, is_rdma_resource);
   }
   return contains_any(line, {"lstat /dev/infiniband/", "GUID is not valid"});
 }

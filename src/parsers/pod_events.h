@@ -2,7 +2,6 @@
 
 // Why a pod has not started, from kubectl describe pod or kubectl get events in any output format.
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -19,8 +19,7 @@ Readers make_readers(Scope scope) {
 }
 
 bool feed_all(const Readers& readers, std::string_view line, std::string_view sender) {
-  return std::any_of(readers.begin(), readers.end(),
-                     [&](const auto& reader) { return reader->feed(line, sender); });
+  return any_of(readers, [&](const auto& reader) { return reader->feed(line, sender); });
 }
 
 }  // namespace railcheck::parsers

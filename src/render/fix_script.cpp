@@ -31,7 +31,7 @@ class ScriptParts {
       if (host.unreachable || host.target.kind == TargetKind::pod) continue;
       const size_t part = add(machines_, host.machine_id(), host.target.name);
       alias(part, host.target.name);
-      alias(part, host.box.hostname.value_or(""));
+      alias(part, host.system.hostname.value_or(""));
       places_[host.target.name] = {part, part};
     }
     for (const Host& host : hosts) {
@@ -41,7 +41,7 @@ class ScriptParts {
       alias(node, pod.node);
       // A pod on the host's network has the node's interfaces, routes and host name.
       const size_t own = pod.host_network ? node : add(pods_, pod.name, pod.name);
-      alias(own, host.box.hostname.value_or(""));
+      alias(own, host.system.hostname.value_or(""));
       places_[pod.name] = {node, own};
     }
   }

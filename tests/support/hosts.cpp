@@ -77,7 +77,7 @@ class HostBuilder {
   HostBuilder(const std::string& name, int number) : number_(number) {
     host_.target.name = host_.target.node = host_.target.address = name;
     host_.target.kind = TargetKind::ssh;
-    host_.box = server_box(name);
+    host_.system = server_box(name);
     host_.drivers = {.modules = NameMap<KernelModule>{},
                      .peer_memory_clients = Strings{},
                      .nvidia_version = absent(),
@@ -431,7 +431,7 @@ Host bonded_host(int number) {
 
 Host flat_guest(int number) {
   Host host = infiniband_host(number);
-  host.box.guest = true;
+  host.system.guest = true;
   std::erase_if(*host.pci, [](const PciDevice& device) { return device.class_code.is(0x060400U); });
   for (PciDevice& device : *host.pci) {
     device.root = "pci0000:00";
@@ -462,7 +462,7 @@ Host efa_host(int number) {
   }
   builder.add_plain_front_end();
   builder.load_modules({"efa"}, "2.13.0");
-  builder.host().box.guest = true;
+  builder.host().system.guest = true;
   add_library(builder.host(), "nccl-net", "1.14.0");
   return builder.finish();
 }
@@ -470,7 +470,7 @@ Host efa_host(int number) {
 Host soft_roce_guest(int number) {
   HostBuilder builder(fmt::format("node{}", number), number);
   Host& host = builder.host();
-  host.box.guest = true;
+  host.system.guest = true;
   builder.add_plain_front_end();
   builder.load_modules({"rdma_rxe"});
   for (int i = 0; i < 2; ++i) {

@@ -58,8 +58,8 @@ Host macvlan_pod(const Host& node, int number, const std::vector<int>& given) {
   pod.target.kube_namespace = "llm";
   pod.target.container = "vllm";
   pod.target.node_ip = node.target.ip;
-  pod.box.hostname = pod.target.name;
-  pod.box.container = true;
+  pod.system.hostname = pod.target.name;
+  pod.system.container = true;
   for (PciDevice& device : *pod.pci) device.acs_control = denied("reading ACS needs root on the node");
   give_gpus(pod, given);
 

@@ -44,9 +44,8 @@ class Search {
  private:
   using Candidates = std::map<Part, Indices>;
 
-  Indices unexplained(Indices indices) const {
-    std::erase_if(indices, [&](size_t index) { return explained_[index]; });
-    return indices;
+  Indices unexplained(const Indices& indices) const {
+    return filtered(indices, [&](size_t index) { return !explained_[index]; });
   }
 
   // One pair of NICs that fails says nothing of which of them is at fault.
@@ -56,8 +55,7 @@ class Search {
       const size_t to = layout_.ports[observations_[index].path.to].physical;
       return std::pair(std::min(from, to), std::max(from, to));
     };
-    return std::any_of(indices.begin(), indices.end(),
-                       [&](size_t index) { return pair_of(index) != pair_of(indices.front()); });
+    return any_of(indices, [&](size_t index) { return pair_of(index) != pair_of(indices.front()); });
   }
 
   // The parts that would explain all of `indices`, narrowest first, each in its narrowest direction.
@@ -69,9 +67,7 @@ class Search {
       return found == candidates.end() ||
              !std::includes(found->second.begin(), found->second.end(), indices.begin(), indices.end());
     });
-    std::sort(parts.begin(), parts.end(), [](const Part& a, const Part& b) {
-      return std::pair(breadth(a), a) < std::pair(breadth(b), b);
-    });
+    sort_by(parts, [](const Part& part) { return std::pair(breadth(part), part); });
     parts.erase(std::unique(parts.begin(), parts.end(), same_thing), parts.end());
     return parts;
   }
@@ -84,9 +80,8 @@ class Search {
   // Of twins, such as the two nodes of a pair, neither is named while some other part will do.
   void blame_narrowest(Indices indices, Symptom symptom) {
     std::vector<Part> parts = explanations(indices, symptom);
-    auto chosen = std::find_if(parts.begin(), parts.end(), [&](const Part& part) {
-      return std::count_if(parts.begin(), parts.end(),
-                           [&](const Part& other) { return breadth(other) == breadth(part); }) == 1;
+    auto chosen = std::ranges::find_if(parts, [&](const Part& part) {
+      return count_where(parts, [&](const Part& other) { return breadth(other) == breadth(part); }) == 1;
     });
     if (chosen == parts.end()) chosen = parts.begin();
     const Part part = *chosen;
@@ -222,9 +217,7 @@ class Search {
 // pass one of the `other` slow causes as well have their explanation.
 std::vector<Cause> split_off_slower(const Layout& layout, const std::vector<Observation>& observations,
                                     const std::vector<Part>& others, Cause& wide) {
-  std::vector<double> shares;
-  shares.reserve(wide.observations.size());
-  for (const size_t index : wide.observations) shares.push_back(observations[index].share);
+  const auto shares = transformed(wide.observations, [&](size_t index) { return observations[index].share; });
   const double limit = median(shares) * kSlowerStill;
   if (*std::min_element(shares.begin(), shares.end()) >= limit) return {};
 
@@ -237,7 +230,7 @@ std::vector<Cause> split_off_slower(const Layout& layout, const std::vector<Obse
     const auto explains = [&](const Part& other) {
       return other != wide.part && covers(layout, other, seen.path);
     };
-    if (find_where(others, explains) != nullptr) continue;
+    if (any_of(others, explains)) continue;
     seen.marginal = false;
     if (observations[index].share < limit) seen.symptom = Symptom::slow;
   }

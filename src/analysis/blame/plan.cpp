@@ -20,10 +20,7 @@ constexpr int kSameNic = 4;
 constexpr int kItself = 6;
 
 void sort_by_place(const Layout& layout, Pool& pool) {
-  std::stable_sort(pool.begin(), pool.end(), [&](size_t a, size_t b) {
-    return std::pair(layout.ports[a].group, layout.ports[a].node) <
-           std::pair(layout.ports[b].group, layout.ports[b].node);
-  });
+  sort_by(pool, [&](size_t port) { return std::pair(layout.ports[port].group, layout.ports[port].node); });
 }
 
 // One for each rail that spans nodes, and one for all other ports.
@@ -35,8 +32,8 @@ std::vector<Pool> pools_of(const Layout& layout, const PortMask& usable) {
   std::vector<Pool> pools;
   Pool lonely;
   for (Pool& rail : rails) {
-    const bool spans_nodes = std::any_of(
-        rail.begin(), rail.end(), [&](size_t port) { return layout.leaves_node({rail.front(), port}); });
+    const bool spans_nodes =
+        any_of(rail, [&](size_t port) { return layout.leaves_node({rail.front(), port}); });
     if (spans_nodes || (!rail.empty() && layout.ports[rail.front()].side_channel)) {
       pools.push_back(std::move(rail));
     } else {
@@ -54,8 +51,7 @@ class Matchmaker {
   Matchmaker(const Layout& layout, const Pool& pool, bool heed_roles)
       : layout_(layout), pool_(pool), met_(pool.size()) {
     const auto has_role = [&](std::string_view role) {
-      return std::any_of(pool.begin(), pool.end(),
-                         [&](size_t port) { return layout.ports[port].role == role; });
+      return any_of(pool, [&](size_t port) { return layout.ports[port].role == role; });
     };
     two_roles_ = heed_roles && has_role("prefill") && has_role("decode");
     for (size_t other = 0; other < pool.size(); ++other) best_ = std::min(best_, distance(0, other));
@@ -286,8 +282,7 @@ Paths plan_replacements(const Layout& layout, const PortMask& usable, const Path
 Paths plan_cross_rail(const Layout& layout, const PortMask& usable, const std::vector<bool>& must_cross) {
   const std::vector<Pool> owned = ports_by(layout, usable, &Port::target, layout.targets.size());
   // With one NIC each, a target's only partner might be on its own rail.
-  const bool one_each =
-      std::all_of(owned.begin(), owned.end(), [](const Pool& ports) { return ports.size() < 2; });
+  const bool one_each = all_of(owned, [](const Pool& ports) { return ports.size() < 2; });
   Paths required;
   std::vector<Paths> optional;
   for (const Path pair : pair_owners(layout, owned, one_each ? 3 : 1, true)) {

@@ -40,8 +40,8 @@ class RetestPlanner {
 
   const std::vector<Cause>& causes();
   bool confirmed(const Cause& cause) const;
-  // What would confirm the causes, refute them or tell them from their alternatives; empty when all is
-  // settled.
+  // What would confirm the causes, refute them or tell them from their alternatives; empty when there
+  // is none left to try.
   Retests next_retests(const std::vector<bool>& usable);
 
   const Layout& layout() const { return layout_; }

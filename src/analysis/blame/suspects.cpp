@@ -44,9 +44,7 @@ class CauseReport {
     const auto best = rank(*std::min_element(typical.begin(), typical.end(),
                                              [&](size_t a, size_t b) { return rank(a) < rank(b); }));
     std::erase_if(typical, [&](size_t index) { return rank(index) != best; });
-    std::sort(typical.begin(), typical.end(), [&](size_t a, size_t b) {
-      return planner.observations()[a].share < planner.observations()[b].share;
-    });
+    sort_by(typical, [&](size_t index) { return planner.observations()[index].share; });
     example_ = typical[typical.size() / 2];
     add_up_counters();
   }

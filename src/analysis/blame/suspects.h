@@ -3,7 +3,6 @@
 // Causes, in an operator's words.
 
 #include <string>
-#include <vector>
 
 #include "analysis/blame/retest_planner.h"
 #include "model/finding_id.h"

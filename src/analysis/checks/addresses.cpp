@@ -3,7 +3,7 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
 #include "analysis/topology/gids.h"
-#include "analysis/workload/usage.h"
+#include "analysis/workload/library_use.h"
 
 namespace railcheck::analysis::checks {
 namespace {

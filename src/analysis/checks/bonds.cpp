@@ -63,7 +63,7 @@ Findings check_bonds(const CheckContext& context) {
     if (nic->bond == nullptr) {
       // The speed of a macvlan shows two live members, but cannot tell a lost one from a backup.
       if (contains(nic->device->name, "bond") && nic->bandwidth.members < 2 &&
-          context.host.settled_by.empty()) {
+          context.host.node_facts_from.empty()) {
         found.push_back(not_seen(context, nic->name, "bond members",
                                  gap_or("the bond is not visible", context.host.network.interfaces,
                                         fact_of(nic->interface, &Interface::speed_mbps))));

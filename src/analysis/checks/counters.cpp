@@ -92,7 +92,7 @@ bool is_alarming(const CheckContext& context, const std::vector<CountedRail>& ra
   constexpr uint64_t kManyErrors = 100;
   constexpr uint64_t kStandsOut = 5;
   if (rail.nic->software) return false;
-  const double hours = context.host.box.uptime_seconds.value_or(0) / 3600;
+  const double hours = context.host.system.uptime_seconds.value_or(0) / 3600;
   const auto many = [&](double periods) {
     return count.value >= kManyErrors && static_cast<double>(count.value) >= periods;
   };

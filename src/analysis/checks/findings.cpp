@@ -50,7 +50,9 @@ bool finds_fault(const CheckContext& context, std::string_view check, std::strin
   });
 }
 
-bool in_pod(const Host& host) { return host.target.kind == TargetKind::pod || host.box.container.is(true); }
+bool in_pod(const Host& host) {
+  return host.target.kind == TargetKind::pod || host.system.container.is(true);
+}
 
 Owner resource_owner(const Host& host) { return in_pod(host) ? Owner::pod : Owner::node; }
 

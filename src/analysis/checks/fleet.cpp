@@ -109,7 +109,7 @@ void add_module_version(PeerComparison& comparison, const CheckContext& context,
 Findings check_fleet_drivers(const std::vector<CheckContext>& contexts) {
   PeerComparison comparison(contexts);
   for (const CheckContext& context : contexts) {
-    if (const Fact<std::string>& kernel = context.host.box.kernel; kernel.known()) {
+    if (const Fact<std::string>& kernel = context.host.system.kernel; kernel.known()) {
       comparison.add("kernel", {&context, nullptr, "kernel " + *kernel, 0, {"uname -r", *kernel}});
     }
     if (const Fact<std::string>& version = context.host.drivers.nvidia_version; version.known()) {
@@ -142,7 +142,8 @@ PeerValue pfc_value(const CheckContext& context, const QosPort& port) {
                          : fmt::format("PFC on priority {} under {} trust", list_of(priorities),
                                        name_of(trust_of(*port.chain.dcb))),
       priorities.empty() ? 0.0 : 1.0,
-      {context.host.settled_by.empty() ? fmt::format("dcb pfc show dev {} prio-pfc", port.interface()) : ""}};
+      {context.host.node_facts_from.empty() ? fmt::format("dcb pfc show dev {} prio-pfc", port.interface())
+                                            : ""}};
 }
 
 // Having no PFC is the worse side, unless the fabric is meant to be lossy. Among the rest none is better.

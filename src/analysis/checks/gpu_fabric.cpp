@@ -42,7 +42,7 @@ LinkExpectation expected_nvlinks(const CheckContext& context, const Gpu& gpu) {
   const int of_model = describe_gpu(gpu.model).nvlinks;
   const auto listed = static_cast<int>(gpu.nvml->nvlinks.or_empty().size());
   // A guest with a part of a board is given only the links within that part.
-  const bool whole_board = !context.host.box.guest.is(true);
+  const bool whole_board = !context.host.system.guest.is(true);
   const bool has_switches = any_of(context.host.pci.or_empty(), is_nvswitch);
   const bool meant_to_link = linked || (has_switches && context.topology.gpus.size() > 1);
   if (meant_to_link && whole_board && expectation.links < std::min(of_model, listed))

@@ -12,7 +12,7 @@ namespace {
 bool reaches_nics_through_cpu(const Host& host, const Gpu& gpu) {
   if (gpu.has_c2c()) return true;
   return gpu.vendor == kVendorNvidia &&
-         (host.box.arch.is("aarch64") || host.box.arch.is("ppc64le") || contains(gpu.model, "GB10"));
+         (host.system.arch.is("aarch64") || host.system.arch.is("ppc64le") || contains(gpu.model, "GB10"));
 }
 
 bool has_near_rail(const Host& host, const Gpu& gpu) {
@@ -108,7 +108,7 @@ Findings check_nic_distance(const CheckContext& context) {
 }
 
 Findings check_guest_topology(const CheckContext& context) {
-  if (!context.host.box.guest.is(true) || context.topology.gpus.empty() ||
+  if (!context.host.system.guest.is(true) || context.topology.gpus.empty() ||
       !any_of(working_rails(context), goes_by_distance))
     return {};
   if (!context.topology.hidden_switches) return {passed("the guest knows which NIC is beside which GPU")};

@@ -6,7 +6,7 @@
 #include "analysis/checks/rails.h"
 #include "analysis/topology/devices.h"
 #include "analysis/topology/essentials.h"
-#include "analysis/workload/usage.h"
+#include "analysis/workload/library_use.h"
 
 namespace railcheck::analysis::checks {
 namespace {

@@ -200,7 +200,7 @@ Findings check_trust(const CheckContext& context) {
     // Without a tag, both ends take a packet for priority 0.
     const bool lossless_untagged = (port.chain.dcb.or_empty().pfc_mask & mask_of(0)) != 0;
     if (trusts_dscp(port) || ((tagged || lossless_untagged) && !declared.dscp)) continue;
-    if (!declared.dscp && !context.host.settled_by.empty()) {
+    if (!declared.dscp && !context.host.node_facts_from.empty()) {
       found.push_back(not_seen(context, port.nic->name, "the VLAN tag that PCP trust needs",
                                unseen("a pod does not see what its interface rests on")));
       continue;

@@ -39,7 +39,7 @@ std::optional<double> rail_share_gbps(const CheckContext& context, const Gpu& gp
 bool has_token_link(const Host& host, const Gpu& gpu) {
   if (gpu.has_c2c()) return true;
   return gpu.pci->link.max_width.is(1) || contains(gpu.model, "GB10") ||
-         (host.box.arch.is("aarch64") && gpu.pci->link.width.is(1));
+         (host.system.arch.is("aarch64") && gpu.pci->link.width.is(1));
 }
 
 std::vector<UsedLink> used_links(const CheckContext& context) {
@@ -50,7 +50,7 @@ std::vector<UsedLink> used_links(const CheckContext& context) {
     for (const PcieHop& hop : hops) {
       const bool own = &hop == &hops.front();
       // A hypervisor invents the bridges; what it passes through is the device's own reading.
-      if (!own && context.host.box.guest.is(true)) break;
+      if (!own && context.host.system.guest.is(true)) break;
       const std::string card = card_of(*hop.device);
       const auto same = [&](const UsedLink& link) { return card_of(*link.hop.device) == card; };
       const auto crossed = [&](const PcieHop& other) { return other.device == hop.device; };
@@ -143,7 +143,7 @@ Finding degraded_link(const CheckContext& context, const UsedLink& link, const s
   const auto [sound, like] = count_like_links(link, links, aspect, best);
   const bool name_siblings = link.own && link.nic != nullptr && sound > 0;
   // A guest's link may be invented and an idle GPU's narrowed, unless a like device does better.
-  const bool doubtful = context.host.box.guest.is(true) || (link.gpu != nullptr && !is_busy(*link.gpu));
+  const bool doubtful = context.host.system.guest.is(true) || (link.gpu != nullptr && !is_busy(*link.gpu));
   const bool certain = !doubtful || sound > 0;
   return {
       .status = throttled && certain ? Status::fail : Status::warn,
@@ -168,7 +168,7 @@ Finding degraded_link(const CheckContext& context, const UsedLink& link, const s
 // device below its maximum may be in a lesser slot by design, unless its like do better or its rail suffers.
 double expected_of(const CheckContext& context, const UsedLink& link, const std::vector<UsedLink>& links,
                    const LinkAspect& aspect) {
-  const bool guest = context.host.box.guest.is(true);
+  const bool guest = context.host.system.guest.is(true);
   if (aspect.best(link.hop) && !guest) return *aspect.best(link.hop);
   const double own = aspect.own_best(link.hop.device->link);
   const bool shown = count_like_links(link, links, aspect, own).first > 0;
@@ -184,7 +184,7 @@ bool may_be_saving_power(const UsedLink& link) {
 }
 
 Gap why_unjudged(const CheckContext& context, const UsedLink& link, const LinkAspect& aspect) {
-  if (context.host.box.guest.is(true)) return unseen("a guest is not shown the real link");
+  if (context.host.system.guest.is(true)) return unseen("a guest is not shown the real link");
   const std::string reason =
       aspect.current(link.hop) ? "the slot's own limit is not reported" : "not reported";
   const PcieLink& own = link.hop.device->link;
@@ -272,7 +272,7 @@ bool lags_behind_siblings(const UsedLink& link, const std::vector<UsedLink>& lin
 }
 
 Findings check_pcie_bandwidth(const CheckContext& context) {
-  if (context.host.box.guest.is(true)) return {};
+  if (context.host.system.guest.is(true)) return {};
   Findings found;
   bool judged = false;
   const std::vector<UsedLink> links = used_links(context);

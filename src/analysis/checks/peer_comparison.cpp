@@ -19,14 +19,14 @@ std::string device_model(const CheckContext& context) {
 }
 
 // A cloud can give guests of every size one product name.
-std::string product_of(const SystemInfo& box) {
-  return fmt::format("{} {}", box.product.or_empty(), box.guest.is(true) ? box.cpus.value_or(0) : 0);
+std::string product_of(const SystemInfo& system) {
+  return fmt::format("{} {}", system.product.or_empty(), system.guest.is(true) ? system.cpus.value_or(0) : 0);
 }
 
 // All that tells a machine's model apart from its GPUs.
 std::string chassis_of(const CheckContext& context) {
   const Host& host = context.host;
-  return fmt::format("{}\n{}\n{} {}", product_of(host.box), host.box.cpu_model.or_empty(),
+  return fmt::format("{}\n{}\n{} {}", product_of(host.system), host.system.cpu_model.or_empty(),
                      host.rdma.or_empty().size(), rail_model(context));
 }
 
@@ -90,7 +90,7 @@ PeerComparison::PeerComparison(const std::vector<CheckContext>& contexts, Alike 
   for (const CheckContext& context : contexts) {
     const std::string& kind = kinds_[&context] = device_model(context);
     if (!context.topology.gpus.empty()) gpus_of_chassis.emplace(chassis_of(context), kind);
-    if (context.host.box.product.known()) products[kind].push_back(product_of(context.host.box));
+    if (context.host.system.product.known()) products[kind].push_back(product_of(context.host.system));
   }
   // A machine that does not show its product is taken for the usual one, so that it is still compared.
   NameMap<std::string> usual_product;
@@ -99,9 +99,9 @@ PeerComparison::PeerComparison(const std::vector<CheckContext>& contexts, Alike 
     if (kind.empty()) continue;
     if (may_have_lost_its_gpus(*context))
       kind = gpus_of_chassis.emplace(chassis_of(*context), kind).first->second;
-    const SystemInfo& box = context->host.box;
+    const SystemInfo& system = context->host.system;
     if (alike == Alike::by_product)
-      kind += "\n" + (box.product.known() ? product_of(box) : usual_product[kind]);
+      kind += "\n" + (system.product.known() ? product_of(system) : usual_product[kind]);
   }
 }
 

@@ -24,8 +24,8 @@ bool has_amd_gpu(const CheckContext& context) {
 
 // Grace and guests are built to work through an IOMMU, with ACS on.
 bool needs_iommu(const CheckContext& context) {
-  return context.host.box.guest.is(true) || context.host.box.arch.is("aarch64") ||
-         context.host.box.arch.is("ppc64le") || any_of(context.topology.gpus, &Gpu::has_c2c);
+  return context.host.system.guest.is(true) || context.host.system.arch.is("aarch64") ||
+         context.host.system.arch.is("ppc64le") || any_of(context.topology.gpus, &Gpu::has_c2c);
 }
 
 // The switch ports between a rail and the GPUs that share a switch with it.
@@ -123,9 +123,10 @@ Findings check_acs(const CheckContext& context) {
       context, or_pass(found, readings.pass("ACS redirects nothing between GPUs and their rails"), judged));
 }
 
-bool boots_without_translation(const SystemInfo& box) {
+bool boots_without_translation(const SystemInfo& system) {
   const Strings options{"iommu=pt", "iommu=off", "amd_iommu=off", "intel_iommu=off", "iommu.passthrough=1"};
-  return any_of(box.boot_options.or_empty(), [&](const std::string& option) { return has(options, option); });
+  return any_of(system.boot_options.or_empty(),
+                [&](const std::string& option) { return has(options, option); });
 }
 
 Findings check_iommu(const CheckContext& context) {
@@ -152,9 +153,9 @@ Findings check_iommu(const CheckContext& context) {
     return {with_evidence({"cat " + file, *type}, fault)};
   }
   if (readings.size() > 0 && gap == nullptr) return {readings.pass("the IOMMU passes the GPUs' DMA through")};
-  if (boots_without_translation(context.host.box))
+  if (boots_without_translation(context.host.system))
     return {passed("the kernel was booted without DMA translation")};
-  if (has_amd_gpu(context) && context.host.box.boot_options.known()) {
+  if (has_amd_gpu(context) && context.host.system.boot_options.known()) {
     fault.summary = "the kernel was booted without iommu=pt, which AMD GPUs need";
     fault.observed = "no iommu=pt";
     return {with_evidence({"grep -c iommu=pt /proc/cmdline", "0"}, fault)};
@@ -163,13 +164,13 @@ Findings check_iommu(const CheckContext& context) {
   if (gpus.front().pci == nullptr)
     return {not_seen(context, "", "IOMMU mode", gap_or("the PCI device is not visible", context.host.pci))};
   // A tree that was cut down has no iommu_group links either.
-  if (context.host.box.boot_options.hidden())
-    return {not_seen(context, "", "IOMMU mode", context.host.box.boot_options.gap())};
+  if (context.host.system.boot_options.hidden())
+    return {not_seen(context, "", "IOMMU mode", context.host.system.boot_options.gap())};
   return {passed("no IOMMU stands before the GPUs")};
 }
 
 Findings check_numa_balancing(const CheckContext& context) {
-  const Fact<bool>& balancing = context.host.box.numa_balancing;
+  const Fact<bool>& balancing = context.host.system.numa_balancing;
   if (!has_amd_gpu(context) || balancing.is_absent()) return {};
   if (balancing.hidden()) return {not_seen(context, "", "NUMA balancing", balancing.gap())};
   if (!*balancing) return {passed("NUMA balancing is off", "cat /proc/sys/kernel/numa_balancing", "0")};
@@ -187,7 +188,7 @@ Findings check_numa_balancing(const CheckContext& context) {
 }
 
 Findings check_governor(const CheckContext& context) {
-  const Fact<std::string>& governor = context.host.box.governor;
+  const Fact<std::string>& governor = context.host.system.governor;
   if (!governor.known() || working_rails(context).empty()) return {};
   Finding finding = passed("the CPU governor is " + *governor,
                            "cat /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", *governor);

@@ -42,7 +42,7 @@ Owner network_owner(const Host& host) {
 }
 
 Findings without_commands_if_from_node(const CheckContext& context, Findings findings) {
-  if (context.host.settled_by.empty()) return findings;
+  if (context.host.node_facts_from.empty()) return findings;
   for (Finding& finding : findings) {
     finding.reproduce.clear();
     finding.reproduce_shows.reset();

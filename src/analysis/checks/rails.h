@@ -25,7 +25,7 @@ Nics rails_like(const Nic& nic, const Nics& rails);
 bool has_own_network(const Host& host);
 // What ssh or Slurm reaches is a host to its operator, even if it bears the marks of a container.
 Owner network_owner(const Host& host);
-// Findings that rest on facts lent by a pod's node lose their commands, which would not work in the pod.
+// Findings that rest on facts from a pod's node lose their commands, which would not work in the pod.
 Findings without_commands_if_from_node(const CheckContext& context, Findings findings);
 
 // The GPUs that have it among their best rails.

@@ -61,7 +61,7 @@ std::string describe_spare_ports(const Inventory& inventory, const std::vector<F
       return finding.check == "port.state" && finding.target == target &&
              split(finding.subject, ':').front() == port.device;
     };
-    if (port.state != "active" && !port.link_layer.empty() && find_where(checked, about_it) == nullptr)
+    if (port.state != "active" && !port.link_layer.empty() && !any_of(checked, about_it))
       add_unique(spare, port.device);
   }
   return spare.empty() ? "" : "Not active, but unlike the rails and so taken for spare: " + list_of(spare);
@@ -87,10 +87,9 @@ void add_what_the_text_leaves_open(const Inventory& inventory, const std::string
     const auto about_it = [&](const Finding& finding) {
       return finding.check == "nvlink.state" && finding.subject == gpu;
     };
-    const bool idle = find_where(status.links, [](const parsers::NvlinkLine& link) {
-                        return link.gbs.has_value();
-                      }) == nullptr;
-    if (!idle || !status.on_baseboard() || find_where(findings, about_it) != nullptr) continue;
+    const bool idle =
+        !any_of(status.links, [](const parsers::NvlinkLine& link) { return link.gbs.has_value(); });
+    if (!idle || !status.on_baseboard() || any_of(findings, about_it)) continue;
     // A guest with one GPU is given no links.
     const bool alone = status.gpu == 0 && inventory.nvlinks.size() == 1;
     findings.push_back({.check = "nvlink.state",
@@ -161,10 +160,8 @@ void explain_inventory(const Inventory& inventory, const Host& host, const std::
   }
 
   const Strings answerable = answerable_checks(inventory);
-  std::vector<Finding> findings;
-  for (const Finding& finding : checked) {
-    if (finding.target == target && has(answerable, finding.check)) findings.push_back(finding);
-  }
+  std::vector<Finding> findings = filtered(
+      checked, [&](const Finding& one) { return one.target == target && has(answerable, one.check); });
   add_what_the_text_leaves_open(inventory, target, findings);
   for (Finding& finding : findings) {
     if (finding.status == Status::unknown) continue;

@@ -147,7 +147,7 @@ void add_amd_matrix(Host& host, const LinkMatrix& matrix) {
   // Only a baseboard joins so many, and on one every GPU should have its links.
   constexpr size_t kMostBridgedPeers = 3;
   constexpr uint32_t kFirstBaseboardTarget = 90400;
-  if (find_where(gpus, [](const KfdGpu& gpu) { return gpu.links.size() > kMostBridgedPeers; }) != nullptr) {
+  if (any_of(gpus, [](const KfdGpu& gpu) { return gpu.links.size() > kMostBridgedPeers; })) {
     for (KfdGpu& gpu : gpus) gpu.gfx_target_version = kFirstBaseboardTarget;
   }
   host.kfd_gpus = std::move(gpus);

@@ -30,13 +30,12 @@ bool is_named_by(const LogEvent& event, const std::string& target, const Backgro
   const Host& host = *(*topology)->host;
   const auto is_it = [&](const std::string& name) {
     return short_name(name) == short_name(target) ||
-           short_name(name) == short_name(host.box.hostname.or_empty());
+           short_name(name) == short_name(host.system.hostname.or_empty());
   };
   const auto is_peer = [&](const Nic& nic) {
     return nic.gid != nullptr && has(event.peers, nic.gid->address);
   };
-  return find_where(event.hosts, is_it) != nullptr || has(event.peers, host.target.ip) ||
-         find_where((*topology)->nics, is_peer) != nullptr;
+  return any_of(event.hosts, is_it) || has(event.peers, host.target.ip) || any_of((*topology)->nics, is_peer);
 }
 
 // A fault counts for more on a host and a device that the error names.
@@ -193,7 +192,7 @@ void explain_events(const LibraryLog& log, const Background& background, Report&
   const auto is_failure = [](const Finding& finding) {
     return finding.status == Status::fail && finding.check.starts_with("log.");
   };
-  const bool tool_failed = find_where(report.findings, is_failure) != nullptr;
+  const bool tool_failed = any_of(report.findings, is_failure);
   const LogEvent* first = first_real_error(log);
   if (tool_failed && first != nullptr && weight_of(*first) == Weight::aftermath) first = nullptr;
   Strings later;

@@ -17,7 +17,7 @@ std::string evidence_from_nodes(const Background& background) {
     };
     if (topology->nics.empty()) {
       no_device.push_back(host.target.name);
-    } else if (std::all_of(topology->nics.begin(), topology->nics.end(), could_have_vfs)) {
+    } else if (all_of(topology->nics, could_have_vfs)) {
       no_vfs.push_back(host.target.name);
     }
   }

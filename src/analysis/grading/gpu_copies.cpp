@@ -24,7 +24,7 @@ ExpectedRate estimate(double share, std::string_view link, double gbs) {
 std::optional<ExpectedRate> expected_host_copy_rate(const Host& host, const Gpu& gpu) {
   std::optional<double> gbps = gpu_pcie_gbps(host, gpu);
   if (!gbps) return std::nullopt;
-  if (gpu.pci != nullptr && !host.box.guest.is(true)) {
+  if (gpu.pci != nullptr && !host.system.guest.is(true)) {
     for (const PcieHop& hop : pcie_hops(host, *gpu.pci)) {
       gbps = std::min(*gbps, hop.best_gbps().value_or(*gbps));
     }
@@ -102,8 +102,7 @@ void add_copy_measurements(const std::string& target, const JudgedCopy& judged, 
 // `path` says which copies these are: "to or from the host". The worst of them speaks for all.
 Finding copy_finding(const std::string& subject, const std::string& path,
                      const std::vector<const JudgedCopy*>& copies) {
-  const JudgedCopy& worst = **std::min_element(
-      copies.begin(), copies.end(), [](const auto* a, const auto* b) { return a->gbs() < b->gbs(); });
+  const JudgedCopy& worst = **max_by(copies, [](const JudgedCopy* copy) { return -copy->gbs(); });
   Finding finding{.check = kTestGpuCopy, .status = worst.status, .subject = subject, .owner = Owner::node};
   if (const std::optional<FlowFault>& fault = worst.copy->fault) {
     const bool corrupt = fault->error == FlowError::corrupt;
@@ -130,35 +129,26 @@ Finding copy_finding(const std::string& subject, const std::string& path,
   return finding;
 }
 
-template <typename Predicate>
-std::vector<const JudgedCopy*> copies_where(const std::vector<JudgedCopy>& copies, const Predicate& matches) {
-  std::vector<const JudgedCopy*> found;
-  for (const JudgedCopy& copy : copies) {
-    if (matches(copy)) found.push_back(&copy);
-  }
-  return found;
-}
-
 // All the links, else a GPU that is bad with every partner, else single pairs.
 void explain_peer_copies(const Topology& topology, std::vector<JudgedCopy> copies,
                          std::vector<Finding>& findings) {
   const auto is_bad = [](const JudgedCopy& copy) { return copy.bad(); };
   std::erase_if(
       copies, [](const JudgedCopy& copy) { return !copy.between_gpus() || !(copy.bad() || copy.expected); });
-  if (topology.gpus.size() > 2 && copies.size() > 2 && std::all_of(copies.begin(), copies.end(), is_bad)) {
-    findings.push_back(copy_finding("every GPU", "to the others", copies_where(copies, is_bad)));
+  if (topology.gpus.size() > 2 && copies.size() > 2 && all_of(copies, is_bad)) {
+    findings.push_back(copy_finding("every GPU", "to the others", pointers_where(copies, is_bad)));
     return;
   }
   for (const Gpu& gpu : topology.gpus) {
-    const auto sent = copies_where(copies, [&](const JudgedCopy& copy) { return copy.copy->from == &gpu; });
-    const auto received = copies_where(copies, [&](const JudgedCopy& copy) { return copy.copy->to == &gpu; });
+    const auto sent = pointers_where(copies, [&](const JudgedCopy& copy) { return copy.copy->from == &gpu; });
+    const auto received =
+        pointers_where(copies, [&](const JudgedCopy& copy) { return copy.copy->to == &gpu; });
     const auto all_bad = [](const auto& some) {
-      return some.size() > 1 &&
-             std::all_of(some.begin(), some.end(), [](const auto* copy) { return copy->bad(); });
+      return some.size() > 1 && all_of(some, [](const auto* copy) { return copy->bad(); });
     };
     if (!all_bad(sent) && !all_bad(received)) continue;
     const auto its_own = [&](const JudgedCopy& copy) { return copy.bad() && copy.touches(gpu); };
-    findings.push_back(copy_finding(gpu.name, "to or from every other GPU", copies_where(copies, its_own)));
+    findings.push_back(copy_finding(gpu.name, "to or from every other GPU", pointers_where(copies, its_own)));
     std::erase_if(copies, its_own);
   }
   while (const JudgedCopy* first = find_where(copies, is_bad)) {
@@ -167,14 +157,14 @@ void explain_peer_copies(const Topology& topology, std::vector<JudgedCopy> copie
     const auto of_pair = [&](const JudgedCopy& copy) {
       return copy.bad() && copy.touches(a) && copy.touches(b);
     };
-    findings.push_back(copy_finding(a.name, "to or from " + b.name, copies_where(copies, of_pair)));
+    findings.push_back(copy_finding(a.name, "to or from " + b.name, pointers_where(copies, of_pair)));
     std::erase_if(copies, of_pair);
   }
 }
 
 Finding healthy_copies(const std::vector<JudgedCopy>& copies) {
   const size_t held =
-      copies_where(copies, [](const JudgedCopy& copy) { return copy.expected.has_value(); }).size();
+      pointers_where(copies, [](const JudgedCopy& copy) { return copy.expected.has_value(); }).size();
   return {.check = kTestGpuCopy,
           .status = held > 0 ? Status::pass : Status::info,
           .summary = fmt::format("{} GPU copies arrived intact; {} had a link rate to be held against",
@@ -193,7 +183,7 @@ void judge_gpu_copies(const Topology& topology, const std::vector<CopyReading>& 
 
   std::vector<Finding> findings;
   for (const Gpu& gpu : topology.gpus) {
-    const auto bad = copies_where(copies, [&](const JudgedCopy& copy) {
+    const auto bad = pointers_where(copies, [&](const JudgedCopy& copy) {
       return copy.bad() && !copy.between_gpus() && copy.touches(gpu);
     });
     if (!bad.empty()) findings.push_back(copy_finding(gpu.name, "to or from the host", bad));

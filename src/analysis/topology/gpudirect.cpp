@@ -26,8 +26,8 @@ Dmabuf dmabuf_support(const Host& host, const Gpu& gpu, const std::vector<const 
     if (!*device->dmabuf) return {false, false, "the RDMA driver does not take DMA-BUF"};
     probed = true;
   }
-  if (!probed && !host.box.kernel.known()) return {};
-  if (!probed && natural_less(*host.box.kernel, "5.12")) {
+  if (!probed && !host.system.kernel.known()) return {};
+  if (!probed && natural_less(*host.system.kernel, "5.12")) {
     return {false, true, "a kernel before 5.12 takes DMA-BUF only if that was backported"};
   }
   return amd || host.drivers.nvidia_open.known() ? Dmabuf{true, !probed} : Dmabuf{};

@@ -190,7 +190,7 @@ std::optional<double> pcie_gbs_between(const Host& host, const Gpu& a, const Gpu
 
 bool is_confined(const Host& host) {
   return host.target.kind == TargetKind::pod ||
-         (host.target.kind != TargetKind::root && host.box.container.is(true));
+         (host.target.kind != TargetKind::root && host.system.container.is(true));
 }
 
 std::vector<Gpu> describe_gpus(const Host& host) {
@@ -228,9 +228,9 @@ GpuLink link_between(const Topology& topology, const Gpu& a, const Gpu& b) {
 
 std::optional<double> gpu_pcie_gbps(const Host& host, const Gpu& gpu) {
   const Fact<bool> c2c = gpu.nvml != nullptr ? gpu.nvml->c2c : Fact<bool>();
-  if (c2c.is(true) || (c2c.hidden() && host.box.arch.is("aarch64"))) return std::nullopt;
+  if (c2c.is(true) || (c2c.hidden() && host.system.arch.is("aarch64"))) return std::nullopt;
   // An idle GPU lowers its speed but not its width. In a guest only NVML sees the real link.
-  if (gpu.pci != nullptr && !host.box.guest.is(true)) {
+  if (gpu.pci != nullptr && !host.system.guest.is(true)) {
     const PcieHop hop = pcie_hops(host, *gpu.pci).front();
     if (hop.best_width.value_or(16) < 4) return std::nullopt;
     if (hop.best_speed_gts && hop.width) return pcie_payload_gbps(*hop.best_speed_gts, *hop.width);

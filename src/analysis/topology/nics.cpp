@@ -111,7 +111,7 @@ std::optional<int> mtu_of(const Host& host, const Nic& nic) {
 // Before Linux 6.7 an XDR link is printed as SDR.
 bool kernel_hides_xdr(const Host& host, const Nic& nic) {
   return nic.transport == Transport::infiniband && contains(nic.port->rate_text.or_empty(), "SDR") &&
-         model_name(host, *nic.device) == "ConnectX-8" && natural_less(host.box.kernel.or_empty(), "6.7");
+         model_name(host, *nic.device) == "ConnectX-8" && natural_less(host.system.kernel.or_empty(), "6.7");
 }
 
 // A kernel that lacks the modes of 200G a lane prints the placeholder for a link that is up.
@@ -181,7 +181,7 @@ NicBandwidth bandwidth_of(const Host& host, const Nic& nic) {
     bandwidth.members = static_cast<int>(std::clamp(std::round(*bandwidth.link_gbps / *rate), 1.0, 64.0));
   }
   // A hypervisor may invent a link's speed and width.
-  if (nic.pci != nullptr && !host.box.guest.is(true))
+  if (nic.pci != nullptr && !host.system.guest.is(true))
     bandwidth.pcie_gbps = pcie_hops(host, *nic.pci)[0].gbps();
   if (bandwidth.link_gbps) {
     bandwidth.gbps = std::min(*bandwidth.link_gbps, bandwidth.pcie_gbps.value_or(*bandwidth.link_gbps));

@@ -89,13 +89,13 @@ void add_node_facts_to_pod(Host& pod, const Host& node, const std::vector<Nic>& 
         (*pod.network.interfaces)[static_cast<size_t>(own.interface - pod.network.interfaces->data())];
     copied |= copy_interface_facts(pod, interface, node, *on_node);
   }
-  if (copied) pod.settled_by = node.target.name;
+  if (copied) pod.node_facts_from = node.target.name;
 }
 
 // Higher for a target that sees more of the node; 0 if it sees no more than a pod does.
 int node_visibility(const Host& host) {
   const bool own_network = host.target.kind == TargetKind::pod && !host.target.host_network;
-  if (host.unreachable || own_network || !host.settled_by.empty()) return 0;
+  if (host.unreachable || own_network || !host.node_facts_from.empty()) return 0;
   const auto reads_acs = [](const PciDevice& device) { return device.acs_control.known(); };
   return (host.target.kind == TargetKind::pod ? 1 : 2) + (any_of(host.pci.or_empty(), reads_acs) ? 2 : 0);
 }

@@ -52,7 +52,7 @@ size_t common_prefix(const Strings& a, const Strings& b) {
 }
 
 bool has_one_numa_node(const Host& host) {
-  const std::vector<NumaNode>& nodes = host.box.numa_nodes.or_empty();
+  const std::vector<NumaNode>& nodes = host.system.numa_nodes.or_empty();
   return count_where(nodes, [](const NumaNode& node) { return !node.cpus.empty(); }) == 1;
 }
 

@@ -5,12 +5,12 @@
 #include <set>
 
 #include "analysis/topology/bond.h"
-#include "analysis/topology/candidates.h"
 #include "analysis/topology/device_list.h"
 #include "analysis/topology/devices.h"
 #include "analysis/topology/gids.h"
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/nics.h"
+#include "analysis/topology/rail_choice.h"
 #include "analysis/topology/settings.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
@@ -193,7 +193,7 @@ std::string layout_of(const Topology& topology) {
 // A machine that has lost all its rail cards still has its front-end port, which then looks like the rail.
 void keep_front_end_ports(std::vector<Topology>& fleet, const Policy& policy) {
   const auto place_of = [](const Topology& topology, const Nic& nic) {
-    return fmt::format("{} {} {} {}", topology.host->box.product.or_empty(),
+    return fmt::format("{} {} {} {}", topology.host->system.product.or_empty(),
                        topology.gpus.empty() ? "" : topology.gpus[0].model, physical_port(nic),
                        model_name(*topology.host, *nic.device));
   };

@@ -18,7 +18,8 @@ void lower_to(std::optional<double>& limit, std::optional<double> value) {
 
 bool hides_switches(const Topology& topology) {
   const Host& host = *topology.host;
-  if (!host.box.guest.is(true) || host.workload.topology_file.known() || topology.gpus.empty()) return false;
+  if (!host.system.guest.is(true) || host.workload.topology_file.known() || topology.gpus.empty())
+    return false;
   return all_of(topology.gpus,
                 [](const Gpu& gpu) { return gpu.pci != nullptr && outermost_switch(*gpu.pci).empty(); });
 }
@@ -116,7 +117,7 @@ std::optional<PciPath> Topology::path(const Gpu& a, const Gpu& b) const {
 
 std::optional<double> Topology::pcie_gbps(const Nic& nic, const Gpu* gpu) const {
   std::optional<double> slowest = gpu != nullptr ? gpu_pcie_gbps(*host, *gpu) : std::nullopt;
-  if (nic.pci == nullptr || host->box.guest.is(true)) return slowest;
+  if (nic.pci == nullptr || host->system.guest.is(true)) return slowest;
   const bool to_gpu = gpu != nullptr && gpu->pci != nullptr;
   for (const PcieHop& hop :
        to_gpu ? pcie_hops_between(*host, *nic.pci, *gpu->pci) : pcie_hops(*host, *nic.pci)) {

@@ -3,10 +3,10 @@
 #include "analysis/workload/endpoints.h"
 #include "analysis/workload/gid_choice.h"
 #include "analysis/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/selection.h"
 #include "analysis/workload/sm_sizing.h"
-#include "analysis/workload/usage.h"
 #include "base/text.h"
 #include "hardware/nic_drivers.h"
 

@@ -1,8 +1,8 @@
 #include "analysis/workload/gid_choice.h"
 
 #include "analysis/topology/gids.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/selection.h"
-#include "analysis/workload/usage.h"
 #include "base/text.h"
 
 namespace railcheck::analysis {
@@ -28,7 +28,7 @@ int first_of_rank(const RdmaPort& port, int (*rank)(const Gid&)) {
   return best == nullptr ? 0 : best->index;
 }
 
-// Without an IPv4 address it settles for the first RoCE v2 entry, link-local or not.
+// Without an IPv4 address it takes the first RoCE v2 entry, link-local or not.
 int mooncake_rank(const Gid& gid) {
   if (gid.type.is(GidType::v1)) return 2;
   return is_ipv4(gid) ? 0 : 1;

@@ -1,9 +1,9 @@
 #include "analysis/workload/prediction.h"
 
 #include "analysis/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/selection.h"
-#include "analysis/workload/usage.h"
 #include "base/text.h"
 
 namespace railcheck::analysis {

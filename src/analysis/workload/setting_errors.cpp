@@ -4,8 +4,8 @@
 #include <array>
 
 #include "analysis/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/sm_sizing.h"
-#include "analysis/workload/usage.h"
 #include "analysis/workload/variable_names.h"
 #include "base/ip.h"
 #include "base/text.h"

@@ -110,7 +110,7 @@ class Communicator {
     const auto beside = [&, own = topology](const analysis::GroupRank& other) {
       return other.topology != own && other.topology->host->machine_id() == own->host->machine_id();
     };
-    if (find_where(run_.ranks, beside) != nullptr) described.host_id = topology->host->target.name;
+    if (any_of(run_.ranks, beside)) described.host_id = topology->host->target.name;
     // NCCL refuses two ranks on one GPU of one host.
     if (run_.shares_gpus) {
       described.host_id = fmt::format("railcheck-rank-{}", rank);

@@ -62,9 +62,7 @@ std::vector<CounterChange> CounterLog::sample() {
 }
 
 std::vector<CounterChange> CounterLog::sample(Watched& watched) const {
-  std::vector<const analysis::Nic*> nics;
-  nics.reserve(watched.totals.size());
-  for (const analysis::NicActivity& total : watched.totals) nics.push_back(total.nic);
+  const auto nics = transformed(watched.totals, &analysis::NicActivity::nic);
   Result<Details> details = read_(*watched.target, analysis::counter_query(nics));
   if (!details) {
     if (!interrupted() || watched.intervals == 0) watched.error = details.error().message;

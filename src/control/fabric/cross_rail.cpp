@@ -21,9 +21,8 @@ std::string why_needed(const PairwiseRun& pairwise, Path path) {
 }
 
 size_t count_with(const LoggedTrials& trials, Symptom symptom) {
-  return static_cast<size_t>(std::count_if(trials.begin(), trials.end(), [&](const LoggedTrial* logged) {
-    return logged->trial.worst()->grade.symptom == symptom;
-  }));
+  return count_where(trials,
+                     [&](const LoggedTrial* one) { return one->trial.worst()->grade.symptom == symptom; });
 }
 
 std::string some_failures(const Layout& layout, const LoggedTrials& trials) {

@@ -2,8 +2,6 @@
 
 // Requests to the built-in engines, for their probes.
 
-#include <string>
-
 #include "control/fabric/probe.h"
 #include "protocol/attempt.h"
 

@@ -66,10 +66,7 @@ BusyTargets serving_targets(fleet::Fleet& fleet, const std::vector<Host>& hosts,
 
 std::vector<const analysis::Topology*> idle_targets(const std::vector<analysis::Topology>& fleet,
                                                     BusyTargets busy, bool force, Report& report) {
-  std::vector<const analysis::Topology*> idle;
-  for (const analysis::Topology& topology : fleet) {
-    if (topology.host != nullptr && !topology.host->unreachable) idle.push_back(&topology);
-  }
+  auto idle = pointers_where(fleet, [](const auto& one) { return one.host && !one.host->unreachable; });
   if (force) return idle;
 
   Strings unsure;

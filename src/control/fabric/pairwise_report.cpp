@@ -3,7 +3,6 @@
 #include "base/interrupt.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "control/fabric/pairwise_run.h"
 #include "control/fabric/participants.h"
 

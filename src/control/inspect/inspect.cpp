@@ -107,7 +107,7 @@ std::vector<Host> inspect_cohort(fleet::Fleet& fleet, const std::vector<Target>&
     hosts[i] = host ? *std::move(host) : Host{.unreachable = host.error().message};
     hosts[i].target = targets[i];
     if (targets[i].node.empty() && targets[i].kind != TargetKind::root) {
-      hosts[i].target.node = hosts[i].box.hostname.value_or("");
+      hosts[i].target.node = hosts[i].system.hostname.value_or("");
     }
   });
   const std::vector<DetailQuery> queries = analysis::detail_queries(analysis::survey(hosts, policy));

@@ -53,34 +53,34 @@ Row function_row(const Host& host, const PciDevice& function) {
 }  // namespace
 
 Tables host_tables(const Topology& topology) {
-  const SystemInfo& box = topology.host->box;
+  const SystemInfo& system = topology.host->system;
   Tables tables;
   tables.add_list(
-      "host", {{"Host name", "hostname", box.hostname},
+      "host", {{"Host name", "hostname", system.hostname},
                {"Node", "", topology.host->target.kind == TargetKind::pod ? topology.host->target.node : ""},
-               {"Machine", "product", box.product},
-               {"System", "os", box.os},
-               {"Kernel", "kernel", box.kernel},
-               {"Architecture", "arch", box.arch},
-               {"Boot options", "boot_options", box.boot_options},
+               {"Machine", "product", system.product},
+               {"System", "os", system.os},
+               {"Kernel", "kernel", system.kernel},
+               {"Architecture", "arch", system.arch},
+               {"Boot options", "boot_options", system.boot_options},
                {"Up for", "uptime_seconds",
-                Cell(box.uptime_seconds).reading(format_seconds(box.uptime_seconds.value_or(0)))},
-               {"CPU", "cpu_model", box.cpu_model},
-               {"CPUs", "cpus", box.cpus},
-               {"Sockets", "sockets", box.sockets},
-               {"Governor", "governor", box.governor},
-               {"Memory", "memory_bytes", bytes_cell(box.memory_bytes)},
-               {"NUMA balancing", "numa_balancing", box.numa_balancing},
-               {"Virtual machine", "guest", box.guest},
-               {"Container", "container", box.container}});
+                Cell(system.uptime_seconds).reading(format_seconds(system.uptime_seconds.value_or(0)))},
+               {"CPU", "cpu_model", system.cpu_model},
+               {"CPUs", "cpus", system.cpus},
+               {"Sockets", "sockets", system.sockets},
+               {"Governor", "governor", system.governor},
+               {"Memory", "memory_bytes", bytes_cell(system.memory_bytes)},
+               {"NUMA balancing", "numa_balancing", system.numa_balancing},
+               {"Virtual machine", "guest", system.guest},
+               {"Container", "container", system.container}});
   std::vector<Row> nodes;
-  for (const NumaNode& node : box.numa_nodes.or_empty()) {
+  for (const NumaNode& node : system.numa_nodes.or_empty()) {
     nodes.push_back({{"NUMA node", "id", node.id},
                      {"Socket", "socket", node.socket},
                      {"CPUs", "cpus", node.cpus},
                      {"Memory", "memory_bytes", bytes_cell(node.memory_bytes)}});
   }
-  tables.add_table("", "numa_nodes", nodes, none_or_gap(box.numa_nodes, ""));
+  tables.add_table("", "numa_nodes", nodes, none_or_gap(system.numa_nodes, ""));
   return tables;
 }
 

@@ -1,7 +1,7 @@
 #include "render/inventory/sections.h"
 
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/prediction.h"
-#include "analysis/workload/usage.h"
 #include "base/text.h"
 
 namespace railcheck::render {

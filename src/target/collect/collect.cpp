@@ -15,12 +15,12 @@ TargetPath root_path(const std::string& root) {
 }
 
 void read_machine(const TargetPath& files, const TargetPath& workload_root, Host& host) {
-  host.box = read_system_info(files);
+  host.system = read_system_info(files);
   host.drivers = read_drivers(files);
   PciBus bus(files);
   host.rdma = read_rdma_devices(files, workload_root, host.drivers, bus);
   host.network = read_network(files, host.rdma.or_empty(), bus);
-  host.network.hostname_addresses = read_hostname_addresses(files, host.box.hostname);
+  host.network.hostname_addresses = read_hostname_addresses(files, host.system.hostname);
   host.pci = bus.devices();
   host.nvidia_gpus = read_nvidia_gpus(files, workload_root, host.drivers);
   host.kfd_gpus = read_kfd_gpus(files, workload_root, host.drivers, host.pci.or_empty());

@@ -136,7 +136,7 @@ TEST(Redact, LeavesNoNameAddressOrSerial) {
   (*hosts[0].workload.variables)["NCCL_TOPO_FILE"] = "/home/someone/topo.xml";
   redact(hosts, 1);
   const std::string text = to_json(hosts[0]);
-  Strings secrets{original.target.name, "corp.example", "someone", *original.box.boot_id};
+  Strings secrets{original.target.name, "corp.example", "someone", *original.system.boot_id};
   for (const RdmaDevice& device : *original.rdma) {
     secrets.push_back(*device.node_guid);
     for (const Gid& gid : device.ports[0].gids.or_empty()) secrets.push_back('"' + gid.address + '"');

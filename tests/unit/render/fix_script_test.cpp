@@ -10,7 +10,7 @@ namespace {
 Host place_called(const std::string& name, const std::string& hostname, const std::string& machine,
                   TargetKind kind = TargetKind::ssh) {
   Host host{.target = {.name = name, .kind = kind, .node = machine}};
-  host.box.hostname = hostname;
+  host.system.hostname = hostname;
   return host;
 }
 

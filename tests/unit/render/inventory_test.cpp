@@ -116,7 +116,7 @@ TEST(Show, LikeTargetsShareOneCopy) {
 TEST(Show, TextFromATargetCannotDriveTheTerminal) {
   Host host = test::roce_host();
   host.target.name = host.rdma->front().name = "a\x1b[2J";
-  host.box.kernel = denied("\x1b]0;x");
+  host.system.kernel = denied("\x1b]0;x");
   EXPECT_FALSE(contains(shown("", {host}), "\x1b"));
 }
 

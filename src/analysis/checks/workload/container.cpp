@@ -2,8 +2,8 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/selection.h"
-#include "analysis/workload/usage.h"
 #include "base/units.h"
 
 namespace railcheck::analysis::checks {

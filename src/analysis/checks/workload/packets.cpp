@@ -3,8 +3,8 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/gid_choice.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/lossless.h"
-#include "analysis/workload/usage.h"
 
 namespace railcheck::analysis::checks {
 namespace {

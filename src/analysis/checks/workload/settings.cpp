@@ -5,9 +5,9 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/peer_comparison.h"
 #include "analysis/checks/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/lossless.h"
 #include "analysis/workload/sm_sizing.h"
-#include "analysis/workload/usage.h"
 #include "base/units.h"
 
 namespace railcheck::analysis::checks {
@@ -176,14 +176,14 @@ constexpr std::array kAgreements{Agreement{&Prediction::nccl, ""},
                                  Agreement{&Prediction::deepep, ""},
                                  Agreement{&Prediction::deepep, "EP_RDMA_GBS"}};
 
-// Empty where a site has no say: its value was not seen, or has a finding of its own.
+// Empty where a target is not compared: its value was not seen, or has a finding of its own.
 std::optional<std::string> agreed_value(const CheckContext& context, const Agreement& agreement) {
   const LibraryPlan& plan = context.prediction.*agreement.plan;
   if (!is_judged(context, plan)) return std::nullopt;
   if (agreement.name.empty()) return plan.version.empty() ? std::nullopt : std::optional(plan.version);
-  const auto flawed = [&](const SettingError& error) { return error.setting.name == agreement.name; };
+  const auto is_wrong = [&](const SettingError& error) { return error.setting.name == agreement.name; };
   const bool is_class = agreement.name.ends_with("_TC") || agreement.name.ends_with("_CLASS");
-  if (any_of(context.prediction.errors, flawed) ||
+  if (any_of(context.prediction.errors, is_wrong) ||
       (is_class && !ports_off_class(context.prediction, plan).empty())) {
     return std::nullopt;
   }

@@ -3,8 +3,8 @@
 #include "analysis/checks/areas.h"
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/libraries.h"
+#include "analysis/workload/library_use.h"
 #include "analysis/workload/selection.h"
-#include "analysis/workload/usage.h"
 
 namespace railcheck::analysis::checks {
 namespace {
@@ -219,7 +219,7 @@ std::optional<Finding> portless_entry(const CheckContext& context, const Library
   return std::nullopt;
 }
 
-// One list is one cause: the worst symptom speaks for it, and among equals the most telling.
+// One list is one cause: the worst symptom speaks for it, and among equals the most specific.
 Findings library_devices(const CheckContext& context, const LibraryPlan& plan) {
   if (plan.wire != Wire::rdma) return {};
   std::optional<Finding> worst;

@@ -226,9 +226,8 @@ Result<> launch_nccl_tests_across(const TestContext& context, const Members& mem
   const auto in_slurm = [](const analysis::Topology* member) {
     return member->host->target.kind == TargetKind::slurm;
   };
-  const Launcher launcher = std::all_of(members.begin(), members.end(), in_slurm)
-                                ? srun_launcher(members)
-                                : TRY(mpirun_launcher(context, members));
+  const Launcher launcher =
+      all_of(members, in_slurm) ? srun_launcher(members) : TRY(mpirun_launcher(context, members));
   const std::string name(base_name(launcher.prefix.front()));
   Strings trial = launcher.prefix;
   trial.emplace_back("true");
@@ -265,7 +264,7 @@ void run_nccl_tests(const TestContext& context, Report& report) {
                                      launched.error().message));
   // Under -t all it has run already.
   const auto is_built_in = [](const Measurement& measurement) { return measurement.test.tool == "nccl"; };
-  if (find_where(report.measurements, is_built_in) == nullptr) {
+  if (!any_of(report.measurements, is_built_in)) {
     run_nccl_test({context.fleet, members, context.policy, context.options, context.progress}, report);
   }
 }

@@ -84,7 +84,7 @@ uint64_t spare_bytes(const FlowEnd& end, bool on_gpu) {
     return end.gpu->nvml != nullptr ? end.gpu->nvml->memory_bytes.value_or(8 * kUnknown) / 8 : kUnknown;
   }
   const uint64_t flows = std::max<size_t>(1, end.topology->rails().size());
-  return std::min(kUnknown, end.topology->host->box.memory_bytes.value_or(16 * kUnknown) / 16 / flows);
+  return std::min(kUnknown, end.topology->host->system.memory_bytes.value_or(16 * kUnknown) / 16 / flows);
 }
 
 Result<NixlbenchCommand> nixlbench_settings(const Flow& flow, const TestOptions& options) {

@@ -112,7 +112,7 @@ std::string control_address(const FlowEnd& end) {
       if (subnet && subnet->address.is_v4()) return subnet->address.text();
     }
   }
-  return host.box.hostname.value_or(host.target.node);
+  return host.system.hostname.value_or(host.target.node);
 }
 
 fleet::Worker ToolEnd::worker(std::string_view purpose) const {

@@ -120,7 +120,7 @@ TEST(Fleet, MtusThatGiveTheSamePacketsAreEqual) {
 TEST(Fleet, MendsTheMtuOfAnSshHostThatLooksLikeAContainer) {
   std::vector<Host> hosts = fleet_of(2);
   hosts[1].target.kind = TargetKind::ssh;
-  hosts[1].box.container = true;
+  hosts[1].system.container = true;
   set_all_mtus(hosts[1], 1500);
   const Finding finding = judge(hosts).of("fleet.mtu").at(0);
   EXPECT_EQ(finding.owner, Owner::node);
@@ -134,7 +134,7 @@ TEST(Fleet, AnotherProductMayHaveLess) {
        {halve_rates, +[](Host& host) { lose_gpus(host, 4); }, +[](Host& host) { lose_gpus(host, 8); }}) {
     std::vector<Host> hosts = fleet_of(3);
     build(hosts.back());
-    hosts.back().box.product = "Another server";
+    hosts.back().system.product = "Another server";
     for (const char* check : {"fleet.rate", "fleet.gpu-count", "fleet.rail-count"})
       EXPECT_EQ(judge(hosts).status(check), "pass");
   }
@@ -143,7 +143,7 @@ TEST(Fleet, AnotherProductMayHaveLess) {
 TEST(Fleet, AHostThatHidesItsProductIsStillCompared) {
   const auto slow = [](Host& host) {
     halve_rates(host);
-    host.box.product = denied("no");
+    host.system.product = denied("no");
   };
   EXPECT_EQ(odd_one_of_four(slow), Strings{"fleet.rate"});
 }
@@ -159,7 +159,7 @@ TEST(Fleet, ACpuNodeOfTheSameProductHasLostNoGpu) {
 
 TEST(Fleet, AnEvenSplitIsReportedOnBothSides) {
   std::vector<Host> hosts = fleet_of(2);
-  hosts[1].box.kernel = "5.15.0";
+  hosts[1].system.kernel = "5.15.0";
   const analysis::checks::Findings findings = judge(hosts).of("fleet.drivers");
   ASSERT_EQ(findings.size(), 2U);
   EXPECT_EQ(findings[0].summary, "like machines are split between kernel 5.15.0 and kernel 6.8.0-51-generic");
@@ -168,7 +168,7 @@ TEST(Fleet, AnEvenSplitIsReportedOnBothSides) {
 
 TEST(Fleet, AMachineCountsOnceHoweverManyPods) {
   Host odd = roce_host(2);
-  odd.box.kernel = "5.15.0-91-generic";
+  odd.system.kernel = "5.15.0-91-generic";
   std::vector<Host> targets{macvlan_pod(odd, 1), macvlan_pod(odd, 2), macvlan_pod(odd, 3)};
   EXPECT_EQ(judge(targets).status("fleet.drivers"), "none");
   append(targets, {roce_host(1), roce_host(3)});
@@ -197,7 +197,7 @@ TEST(Fleet, OnePortSeenTwiceOrALinkLocalAddressIsNoDuplicate) {
   std::vector<Host> hosts{roce_host(1), roce_host(1)};
   hosts[1].target.name = "again";
   EXPECT_EQ(judge(hosts).status("fleet.address"), "pass");
-  hosts[1].box.boot_id = "after a reboot";
+  hosts[1].system.boot_id = "after a reboot";
   EXPECT_EQ(judge(hosts).status("fleet.address"), "pass");
   hosts = fleet_of(2);
   for (Host& host : hosts) set_address(host, "rail0", "169.254.0.2/30");
@@ -220,7 +220,7 @@ TEST(Fleet, MatchesRailsByPositionAndNotByName) {
 TEST(Fleet, MachinesOfAnotherKindAreNotCompared) {
   std::vector<Host> hosts = fleet_of(3);
   hosts.push_back(bonded_host(4));
-  hosts.back().box.kernel = "6.14.0-1-generic";
+  hosts.back().system.kernel = "6.14.0-1-generic";
   EXPECT_EQ(judge(hosts).status("fleet.drivers"), "pass");
   EXPECT_EQ(judge(hosts).status("fleet.rate"), "pass");
 }

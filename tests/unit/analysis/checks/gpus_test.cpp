@@ -149,7 +149,7 @@ TEST(Gpudirect, NeitherWayIsFoundAndTheModuleLoaded) {
 TEST(Gpudirect, AnOldKernelCountsOnlyWhereVerbsWasNotAsked) {
   const Policy across{.stacks = {Stack::nccl}};
   Host host = without_peer_memory();
-  host.box.kernel = "4.18.0-553.el8_10.x86_64";
+  host.system.kernel = "4.18.0-553.el8_10.x86_64";
   EXPECT_EQ(judge(host, across).status("gpu.gpudirect"), "pass");
   host.verbs = unseen("a tree has no libibverbs to ask");
   EXPECT_EQ(judge(host, across).status("gpu.gpudirect"), "warn");

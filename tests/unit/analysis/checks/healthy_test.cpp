@@ -51,7 +51,7 @@ TEST(Healthy, LosingAnySourceRaisesNothing) {
       if ((lost & 4U) != 0) host.network = {};
       if ((lost & 8U) != 0) host.verbs = gap;
       if ((lost & 16U) != 0) host.drivers = {};
-      if ((lost & 32U) != 0) host.box = {};
+      if ((lost & 32U) != 0) host.system = {};
       host.details = {};
       EXPECT_EQ(judge(host).alarms(), Strings{}) << lost << " " << host.rdma->front().name;
     }

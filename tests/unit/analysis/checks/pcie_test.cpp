@@ -120,7 +120,7 @@ TEST(Acs, RedirectionBetweenGpuAndRailFails) {
   EXPECT_EQ(finding.remedy, Strings{"setpci -s 0000:32:00.0 ECAP_ACS+6.w=0000:002c"});
   pci_of(host, "mlx5_2").iommu_type = "DMA";
   EXPECT_EQ(judge(host).one("pcie.acs", Status::fail).remedy, Strings{});
-  host.box.guest = true;
+  host.system.guest = true;
   EXPECT_EQ(judge(host).status("pcie.acs"), "none");
 }
 
@@ -150,7 +150,7 @@ TEST(Iommu, TranslationWarnsOnlyOnX86BareMetal) {
   Host host = roce_host();
   pci_of(host, "GPU 0").iommu_type = "DMA-FQ";
   EXPECT_EQ(judge(host).alarms(), Strings{"warn pcie.iommu"});
-  host.box.arch = "aarch64";
+  host.system.arch = "aarch64";
   EXPECT_EQ(judge(host).alarms(), Strings{});
 }
 
@@ -158,13 +158,13 @@ TEST(Iommu, AmdGpusNeedPassThrough) {
   Host host = amd_host();
   for (PciDevice& device : *host.pci) device.iommu_type = unseen("an old kernel");
   EXPECT_EQ(judge(host).status("pcie.iommu"), "pass");
-  host.box.boot_options = Strings{};
+  host.system.boot_options = Strings{};
   EXPECT_EQ(judge(host).alarms(), Strings{"warn pcie.iommu"});
 }
 
 TEST(Platform, NumaBalancingMattersOnlyBesideAmdGpus) {
   for (Host host : {amd_host(), roce_host()}) {
-    host.box.numa_balancing = true;
+    host.system.numa_balancing = true;
     EXPECT_EQ(judge(host).alarms(), host.kfd_gpus.known() ? Strings{"warn host.numa-balancing"} : Strings{});
   }
 }
@@ -172,7 +172,7 @@ TEST(Platform, NumaBalancingMattersOnlyBesideAmdGpus) {
 TEST(Platform, TheGovernorIsInformation) {
   Host host = roce_host();
   EXPECT_EQ(judge(host).status("host.governor"), "pass");
-  host.box.governor = "powersave";
+  host.system.governor = "powersave";
   EXPECT_EQ(judge(host).status("host.governor"), "info");
 }
 

@@ -18,7 +18,7 @@ TEST(RdmaDevices, NoneIsAWarningAndUnderForAFailure) {
 
 TEST(RdmaDevices, NoneIsThePodsFaultOnlyInExclusiveMode) {
   Host container = without_rdma();
-  container.box.container = true;
+  container.system.container = true;
   EXPECT_EQ(judge(container).one("rdma.devices", Status::warn).owner, Owner::node);
   container.drivers.rdma_shared_mode = false;
   EXPECT_EQ(judge(container).one("rdma.devices", Status::warn).owner, Owner::pod);
@@ -265,7 +265,7 @@ TEST(PortGid, ANodeWhoseInterfacesHaveGoneIntoPodsNeedsNone) {
     port_of(host, rail_device(i)).gids->clear();
   });
   EXPECT_EQ(judge(host).status("port.gid"), "info");
-  host.box.container = true;
+  host.system.container = true;
   EXPECT_EQ(judge(host).status("port.gid"), "fail");
 }
 

@@ -250,10 +250,10 @@ Verdicts pod_beside(const Host& node, Host pod) {
 TEST(NodeFacts, SettleEveryUnknownOfAPod) {
   for (const Host& node : {roce_host(), bonded_host(), infiniband_host()}) {
     EXPECT_EQ(judge(macvlan_pod(node)).status("counters.lifetime-errors"), "unknown");
-    const Verdicts settled = pod_beside(node, macvlan_pod(node));
-    for (const Finding& finding : settled.all())
+    const Verdicts with_node = pod_beside(node, macvlan_pod(node));
+    for (const Finding& finding : with_node.all())
       EXPECT_NE(finding.status, Status::unknown) << finding.summary;
-    EXPECT_EQ(settled.alarms(), Strings{});
+    EXPECT_EQ(with_node.alarms(), Strings{});
   }
 }
 

@@ -88,7 +88,7 @@ TEST(LinkFlaps, OnEveryRailWarnOnlyIfTheyAreDaily) {
   Host host = infiniband_host();
   for_all_eight([&](int i) { (*counters_of(host, rail_device(i)).standard)["link_downed"] = 200; });
   EXPECT_EQ(judge(host).alarms().size(), 8U);
-  host.box.uptime_seconds = 400 * 86400.0;
+  host.system.uptime_seconds = 400 * 86400.0;
   EXPECT_EQ(judge(host).alarms(), Strings{});
 }
 

@@ -19,7 +19,7 @@ Strings change_lines(const Difference& difference) {
 TEST(SnapshotDifference, NamesAChangedFactAndNotWhatMovesByItself) {
   const Host before = test::roce_host(1);
   Host after = before;
-  after.box.uptime_seconds = 1e9;
+  after.system.uptime_seconds = 1e9;
   (*after.nvml).gpus[0].performance_state = 8;
   test::pci_of(after, *after.nvml->gpus[0].pci).link.speed_gts = 2.5;
   (*after.workload.variables)["NCCL_IB_DISABLE"] = "1";
@@ -68,7 +68,7 @@ TEST(Regressions, NameWhatGotWorse) {
 }
 
 TEST(Regressions, LeaveOutUpgradesRepairsAndOldFaults) {
-  EXPECT_EQ(regressions_after([](Host& host) { host.box.kernel = "7.0"; }), Strings{});
+  EXPECT_EQ(regressions_after([](Host& host) { host.system.kernel = "7.0"; }), Strings{});
   Host broken = test::roce_host();
   test::take_down(broken, "mlx5_3");
   EXPECT_TRUE(regressions({broken}, {test::roce_host()}).empty());

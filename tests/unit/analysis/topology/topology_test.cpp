@@ -154,7 +154,7 @@ TEST(Bandwidth, AnOldKernelsSdrOnAnXdrCardIsUnknown) {
   pci_of(host, "mlx5_0").device = 0x1023U;
   set_rate(host, "mlx5_0", 10);
   EXPECT_EQ(Surveyed(host).nic("mlx5_0").bandwidth.link_gbps, 10);
-  host.box.kernel = "5.15.0-105-generic";
+  host.system.kernel = "5.15.0-105-generic";
   EXPECT_EQ(Surveyed(host).nic("mlx5_0").bandwidth.link_gbps, std::nullopt);
 }
 

@@ -252,11 +252,16 @@ TEST(TrueBandwidth, FollowsMembersPcieAndPods) {
     return true_bandwidth(Predicted(host).prediction).gbs.value_or(0);
   };
   EXPECT_EQ(gbs_of(test::macvlan_pod(test::bonded_host())), 100);
+  // One rail that lags is to be mended, and does not size the job.
   Host degraded = test::bonded_host();
-  test::take_member_down(degraded, "rail3b");
-  EXPECT_EQ(gbs_of(degraded), 50);
   Host gen5 = test::bonded_host();
-  test::pci_of(gen5, "mlx5_bond_2").link.speed_gts = 32.0;
+  for (int rail = 0; rail < 8; ++rail) {
+    EXPECT_EQ(gbs_of(degraded), 100);
+    EXPECT_EQ(gbs_of(gen5), 100);
+    test::take_member_down(degraded, fmt::format("rail{}b", rail));
+    test::pci_of(gen5, fmt::format("mlx5_bond_{}", rail)).link.speed_gts = 32.0;
+  }
+  EXPECT_EQ(gbs_of(degraded), 50);
   EXPECT_NEAR(gbs_of(gen5), 56.4, 0.1);
 }
 

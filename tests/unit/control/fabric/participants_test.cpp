@@ -8,7 +8,7 @@
 namespace railcheck::test {
 namespace {
 
-// The roster of fully described hosts.
+// The participants among fully described hosts.
 struct Enrolled {
   explicit Enrolled(std::vector<Host> given, const fabric::TestOptions& options = {},
                     fabric::Judged judged = fabric::Judged::rdma)

@@ -25,7 +25,7 @@ Host simulated_host(const Shape& shape, size_t node, size_t pod) {
       .name = shape.pods_per_node > 1 ? fmt::format("n{}-{}", node, pod) : fmt::format("n{}", node),
       .kind = TargetKind::pod,
       .node = fmt::format("n{}", node)};
-  host.box.boot_id = host.target.node;
+  host.system.boot_id = host.target.node;
   if (shape.prefill_nodes > 0) host.target.role = node < shape.prefill_nodes ? "prefill" : "decode";
   if (shape.nodes_per_group > 0)
     host.target.node_labels["leaf"] = fmt::format("g{}", node / shape.nodes_per_group);

@@ -70,8 +70,8 @@ TEST(Rdma, AnEmptyTreeShowsNothingAndAnEmptyFolderShowsNone) {
   EXPECT_EQ(state_of(host.pci), "unseen");
   EXPECT_EQ(state_of(host.network.interfaces), "unseen");
   EXPECT_EQ(state_of(host.drivers.modules), "unseen");
-  EXPECT_EQ(state_of(host.box.hostname), "unseen");
-  EXPECT_EQ(state_of(host.box.kernel), "unseen");
+  EXPECT_EQ(state_of(host.system.hostname), "unseen");
+  EXPECT_EQ(state_of(host.system.kernel), "unseen");
   EXPECT_EQ(state_of(host.workload.variables), "unseen");
   EXPECT_EQ(state_of(host.workload.memlock_bytes), "unseen");
   EXPECT_EQ(state_of(host.workload.shm_bytes), "unseen");
@@ -221,7 +221,7 @@ TEST(Pci, ReadsVirtualFunctionsIommuBarAndVpd) {
 }
 
 TEST(SystemInfo, ReadsTheMachineAndKeepsOnlyFabricBootOptions) {
-  const SystemInfo box =
+  const SystemInfo system =
       Tree({{"proc/cmdline", "root=/dev/sda password=hunter2 iommu=pt pci=realloc\n"},
             {"proc/cpuinfo", "processor\t: 0\nvendor_id\t: AuthenticAMD\nflags\t\t: fpu hypervisor\n"},
             {"proc/version", "Linux version 6.8.0-45-generic (buildd@lcy02)\n"},
@@ -231,15 +231,15 @@ TEST(SystemInfo, ReadsTheMachineAndKeepsOnlyFabricBootOptions) {
             {"sys/devices/system/node/node1/cpulist", "8\n"},
             {"sys/devices/system/node/node1/meminfo", "\nNode 1 MemTotal:  1024 kB\n"}})
           .host()
-          .box;
-  EXPECT_EQ(box.boot_options.or_empty(), (Strings{"iommu=pt", "pci=realloc"}));
-  EXPECT_TRUE(box.guest.is(true));
-  EXPECT_TRUE(box.kernel.is("6.8.0-45-generic"));
-  EXPECT_TRUE(box.os.is("Ubuntu 24.04 LTS"));
-  EXPECT_TRUE(box.cpus.is(5));
-  EXPECT_TRUE(box.numa_nodes.or_empty().at(0).socket.is(1));
-  EXPECT_TRUE(box.numa_nodes.or_empty().at(0).memory_bytes.is(kMiB));
-  EXPECT_TRUE(Tree({{"proc/cpuinfo", "flags : fpu vmx\n"}}).host().box.guest.is(false));
+          .system;
+  EXPECT_EQ(system.boot_options.or_empty(), (Strings{"iommu=pt", "pci=realloc"}));
+  EXPECT_TRUE(system.guest.is(true));
+  EXPECT_TRUE(system.kernel.is("6.8.0-45-generic"));
+  EXPECT_TRUE(system.os.is("Ubuntu 24.04 LTS"));
+  EXPECT_TRUE(system.cpus.is(5));
+  EXPECT_TRUE(system.numa_nodes.or_empty().at(0).socket.is(1));
+  EXPECT_TRUE(system.numa_nodes.or_empty().at(0).memory_bytes.is(kMiB));
+  EXPECT_TRUE(Tree({{"proc/cpuinfo", "flags : fpu vmx\n"}}).host().system.guest.is(false));
 }
 
 TEST(Drivers, ReadsNvidiasFiles) {

@@ -131,7 +131,7 @@ TEST(WorkloadClass, GoesByTheServiceLevelUnderPcpTrust) {
   trust_pcp(host);
   EXPECT_EQ(judge(host).status("qos.trust"), "warn");
   EXPECT_EQ(nccl_alarms(host), "") << "without a VLAN tag, the trust mode is the cause";
-  host.settled_by = "gpu-1";  // as in a pod, whose macvlan may rest on a VLAN
+  host.node_facts_from = "gpu-1";  // as in a pod, whose macvlan may rest on a VLAN
   EXPECT_EQ(nccl_alarms(host, {{"NCCL_IB_SL", "5"}}), "warn nccl.traffic-class");
   EXPECT_EQ(nccl_alarms(host, {{"NCCL_IB_SL", "3"}}), "");
 }

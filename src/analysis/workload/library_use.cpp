@@ -1,4 +1,4 @@
-#include "analysis/workload/usage.h"
+#include "analysis/workload/library_use.h"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 // working ports of that group are rails. A port that is down, slow or unconfigured is a rail only if it fills
 // a gap among them.
 
-#include "analysis/topology/candidates.h"
+#include "analysis/topology/rail_choice.h"
 
 #include <fmt/core.h>
 
