@@ -82,6 +82,8 @@ void declare_schedule(Flags& flags, commands::Test& command) {
                "Expect this RDMA bandwidth, such as 390 or 40Mb/s, instead of the hardware's");
   flags.parsed("--margin", "PERCENT", command.peer_ratio, ratio_of_margin,
                "How far below its peers a path may be (default: 20)");
+  flags.parsed("--soak", "TIME", test.soak_seconds, parse_seconds,
+               "Keep the rails loaded for this long, and report each port's stalls, loss and worst interval");
   flags.flag("--dry-run", test.dry_run, "Print the plan, and send nothing");
   flags.flag("--force", test.force, "Also load targets that run a server, or whose GPUs are at work");
 }

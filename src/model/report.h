@@ -65,8 +65,9 @@ struct Report {
   std::vector<Measurement> measurements;
   std::vector<Suspect> suspects;
   std::vector<CounterChange> counters;
+  std::vector<PortSoak> soak;
   RAILCHECK_FIELDS(schema, verdict, command, version, taken_at, notes, unverified, targets, findings,
-                   measurements, suspects, counters)
+                   measurements, suspects, counters, soak)
 };
 
 RAILCHECK_ENUM(FailOn, warn, fail, never);

@@ -38,7 +38,11 @@ struct Figures {
   std::optional<double> gbps;
   std::optional<double> usec;  // the median
   std::optional<double> p99_usec;
-  RAILCHECK_FIELDS(bytes, gbps, usec, p99_usec)
+  std::optional<double> worst_gbps;  // of its slowest interval
+  double stall_seconds = 0;          // the longest time in which nothing completed, if that was long
+  uint64_t sent_bytes = 0;
+  std::vector<double> lane_gbps;  // by queue pair
+  RAILCHECK_FIELDS(bytes, gbps, usec, p99_usec, worst_gbps, stall_seconds, sent_bytes, lane_gbps)
 };
 
 struct GpuRef {
@@ -61,6 +65,10 @@ struct RdmaFlow {
   RAILCHECK_FIELDS(verb, metric, bytes, keep_size, queue_pairs, depth, seconds, software)
 };
 
+// RoCE v2 makes the UDP source port from the flow label. Below this limit, the port is the label above 49152.
+inline constexpr uint32_t kFlowLabels = 0x4000;
+inline constexpr int kFirstRocePort = 0xc000;
+
 struct RdmaEnd {
   std::string device;
   int port = 1;
@@ -72,8 +80,9 @@ struct RdmaEnd {
   std::optional<GpuRef> gpu;  // empty for host memory
   int neighbours = 1;         // ends that may share the target's CPUs and memory, this one included
   bool requester = false;     // it posts the work
+  uint32_t first_label = 1;   // the flow label of the first queue pair; the others count on from it
   RAILCHECK_FIELDS(device, port, gid_index, pkey_index, tos, service_level, numa_node, gpu, neighbours,
-                   requester)
+                   requester, first_label)
 };
 
 RAILCHECK_ENUM(Registration, host, dmabuf, peer_memory);

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "base/containers.h"
 #include "protocol/attempt.h"
 
 namespace railcheck::protocol {
@@ -35,6 +36,16 @@ struct CloseRdma {
   using Reply = Attempt<Done>;
   std::vector<uint64_t> filled;  // given to the end where the data arrived, which verifies it
   RAILCHECK_FIELDS(filled)
+};
+
+// Not part of a flow: the routers that a queue pair with this UDP source port passes.
+struct TraceRoute {
+  static constexpr std::string_view kMethod = "rdma.trace";
+  using Reply = Strings;
+  std::string from;
+  std::string to;
+  int source_port = 0;
+  RAILCHECK_FIELDS(from, to, source_port)
 };
 
 }  // namespace railcheck::protocol

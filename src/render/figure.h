@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/measurement.h"
+#include "model/report.h"
 
 namespace railcheck::render {
 
@@ -19,6 +19,13 @@ struct Figure {
 };
 
 Figure main_figure(const Measurement& measurement);
+
+// A later good figure must not hide a bad one.
+bool is_worse(const Measurement& a, const Measurement& b);
+
+// Those with stalls first, then those with loss, then the slowest.
+std::vector<const PortSoak*> worst_soaked(const Report& report, size_t most);
+std::string loss_text(const PortSoak& port);
 
 // The same for all measurements between two devices in one direction.
 std::string flow_key(const Measurement& measurement);

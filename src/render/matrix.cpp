@@ -39,15 +39,15 @@ std::vector<double> sorted_values(const Cells& cells, std::optional<double> Figu
   return values;
 }
 
-// One test at one size: the latest word on each path.
+// One test at one size: the worst figure of each path.
 class Grid {
  public:
   explicit Grid(const Measurement& first) : first_(&first) {}
 
   void add(const Measurement& measurement) {
     const auto [entry, is_new] = places_.try_emplace(flow_key(measurement), cells_.size());
-    if (is_new) cells_.emplace_back();
-    cells_[entry->second] = &measurement;
+    if (is_new) cells_.push_back(&measurement);
+    if (is_worse(measurement, *cells_[entry->second])) cells_[entry->second] = &measurement;
     if (!main_figure(*first_).value) first_ = &measurement;
     fastest_ = std::max(fastest_, measurement.gbps.value_or(0));
   }
@@ -234,6 +234,18 @@ std::string render_measurements(const Report& report, bool verbose) {
     if (verbose || drawn[grid.first().test.tool] == &grid) text += render_matrix(grid, verbose);
   }
   return text;
+}
+
+std::string render_soak(const Report& report, bool verbose) {
+  if (report.soak.empty()) return "";
+  std::vector<Strings> rows{{"Soaked port", "Stalls", "Lost", "Worst interval"}};
+  for (const PortSoak* port : worst_soaked(report, verbose ? report.soak.size() : kMostTargetRows))
+    rows.push_back({port->target + " " + port->device, std::to_string(port->stalls), loss_text(*port),
+                    format_gbps(port->worst_gbps)});
+  const size_t left_out = report.soak.size() + 1 - rows.size();
+  return render_table(rows) +
+         (left_out > 0 ? fmt::format("... and {} more that fared better; --verbose lists them\n", left_out)
+                       : "");
 }
 
 std::string render_suspects(const Report& report, bool verbose) {

@@ -13,6 +13,7 @@ namespace railcheck::render {
 // A line for each kind of measurement, and the matrix of those that matter.
 std::string render_measurements(const Report& report, bool verbose);
 
+std::string render_soak(const Report& report, bool verbose);
 std::string render_suspects(const Report& report, bool verbose);
 
 // Without `verbose`, only the counters whose meaning is known.

@@ -57,6 +57,7 @@ class TextWriter {
     text_ = render_paragraph(headline(report_), 0);
     for (const std::string& note : report_.notes) text_ += render_paragraph(note, 0);
     write_block(render_measurements(report_, options_.verbose));
+    write_block(render_soak(report_, options_.verbose));
     if (options_.commands) write_block(tool_commands(report_));
     if (report_.command == "counters")
       write_block(render_counter_changes(report_.counters, options_.verbose));

@@ -105,13 +105,15 @@ void RetestPlanner::add_retest(const Trial& trial, const std::vector<const Trial
   observe(index, trial);
 }
 
-void RetestPlanner::drop_lost_ports(const std::vector<bool>& usable) {
+void RetestPlanner::forget(const std::function<bool(Path)>& is_explained) {
   size_t kept = 0;
   index_.clear();
   for (size_t index = 0; index < observations_.size(); ++index) {
     const Observation seen = observations_[index];
-    const bool failed = seen.symptom != Symptom::none && seen.symptom != Symptom::corrupt;
-    if (failed && (!usable[seen.path.from] || !usable[seen.path.to])) continue;
+    if (seen.symptom != Symptom::corrupt && is_explained(seen.path)) {
+      if (seen.symptom != Symptom::none) continue;
+      histories_[index].outlived = Symptom::none;
+    }
     index_[seen.path] = kept;
     observations_[kept] = seen;
     std::swap(histories_[kept++], histories_[index]);

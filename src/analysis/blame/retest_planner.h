@@ -3,6 +3,7 @@
 // From measurements to confirmed causes. An RetestPlanner says what to measure again; it measures nothing
 // itself.
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -35,8 +36,8 @@ class RetestPlanner {
   // Trials must be graded, and must outlive the RetestPlanner.
   void add(const Trial& trial);
   void add_retest(const Trial& trial, const std::vector<const Trial*>& references);
-  // Drops the failures that touch a port that has gone away, since its going may have caused them.
-  void drop_lost_ports(const std::vector<bool>& usable);
+  // Drops failures that have another explanation. Corrupt data has none.
+  void forget(const std::function<bool(Path)>& is_explained);
 
   const std::vector<Cause>& causes();
   bool confirmed(const Cause& cause) const;

@@ -381,8 +381,8 @@ void report_causes(RetestPlanner& planner, const Wording& wording, Report& repor
     }
   }
   if (unconfirmed > 0) {
-    report.unverified.push_back(
-        fmt::format("{}: retests did not settle {}", wording.test, count_of(unconfirmed, "possible fault")));
+    report.unverified.push_back(fmt::format("{}: retests neither confirmed nor cleared {}", wording.test,
+                                            count_of(unconfirmed, "possible fault")));
   }
   report_intermittent(planner, wording, report);
 }

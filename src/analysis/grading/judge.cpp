@@ -9,8 +9,6 @@ namespace {
 // With fewer messages in flight, the message rate is the limit and not the link.
 constexpr int kLineRateDepth = 8;
 constexpr double kMarginalBand = 1.04;
-// Loss makes a figure erratic, so it may pass by chance. Congestion on a lossy fabric stays far below this.
-constexpr double kHarmfulLoss = 0.002;
 // TCP's round trip varies with the CPUs' sleep states, so only a wide gap means anything.
 constexpr double kTcpLatencyFactor = 4;
 constexpr double kTcpLatencySlackUsec = 500;
@@ -59,6 +57,31 @@ bool Sample::informative() const {
 std::optional<double> Sample::figure() const {
   if (reading.error || series.metric == Metric::reach) return std::nullopt;
   return series.metric == Metric::latency ? reading.usec : reading.gbps;
+}
+
+std::optional<double> Sample::worst_gbps() const {
+  if (series.metric != Metric::bandwidth || !figure()) return std::nullopt;
+  return std::min(*figure(), reading.worst_gbps.value_or(*figure()));
+}
+
+double Trial::stall_seconds() const {
+  double longest = 0;
+  for (const Sample& sample : samples) longest = std::max(longest, sample.reading.stall_seconds);
+  return longest;
+}
+
+std::optional<double> Trial::worst_gbps() const {
+  std::optional<double> least;
+  for (const Sample& sample : samples) {
+    if (const std::optional<double> own = sample.worst_gbps()) least = std::min(*own, least.value_or(*own));
+  }
+  return least;
+}
+
+double Trial::slowest_lane_share() const {
+  if (samples.empty() || samples.back().reading.lane_gbps.empty()) return 1;
+  const auto [slowest, fastest] = std::ranges::minmax(samples.back().reading.lane_gbps);
+  return slowest / fastest;
 }
 
 const Sample* Trial::worst() const {

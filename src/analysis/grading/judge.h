@@ -2,6 +2,7 @@
 
 // What a flow should measure, and whether it did.
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,6 +15,11 @@
 #include "model/report.h"
 
 namespace railcheck::analysis {
+
+// Loss makes a figure erratic, so it may pass by chance. Congestion on a lossy fabric stays far below this.
+inline constexpr double kHarmfulLoss = 0.002;
+// Collisions between the hashed queue pairs of a healthy fabric leave a flow more than this share of its due.
+inline constexpr double kDisturbedShare = 0.65;
 
 // Mildest first. A worse one hides the milder ones on its path.
 RAILCHECK_ENUM(Symptom, none, late, slow, black_hole, dead, corrupt);
@@ -46,18 +52,39 @@ struct Sample {
   // Whether it says anything about the path, rather than about one end's set-up.
   bool informative() const;
   std::optional<double> figure() const;
+  std::optional<double> worst_gbps() const;
 };
 
 // Every measurement of one visit to a path.
 struct Trial {
   Path path;
   std::vector<Sample> samples;
-  std::vector<CounterChange> counters;  // at both ends, if they were watched
-  double loss = 0;                      // gaps that the receiver reported, for each packet sent
+  size_t round = 0;    // equal for trials that ran at the same time
+  double started = 0;  // on the controller's monotonic clock
+  uint32_t first_label = 0;
+  std::optional<int> lane;  // the only queue pair that ran
 
-  // The sample with the worst symptom, and the lowest share of its due among those; null if none is telling.
+  // From the counters at both ends, if they were watched.
+  std::vector<CounterChange> counters;
+  uint64_t packets = 0;
+  uint64_t gaps = 0;  // that the receiver reported
+  double loss = 0;    // gaps for each packet
+  std::optional<uint64_t> resent;
+  std::array<uint64_t, 2> link_drops{};  // at the sender and at the receiver
+
+  double stall_seconds() const;
+  std::optional<double> worst_gbps() const;
+  // Beside the fastest; 1 where there is only one lane.
+  double slowest_lane_share() const;
+  // The sample with the worst symptom, and the lowest share of its due among those; null if none is
+  // informative.
   const Sample* worst() const;
 };
+
+// The UDP source port of a trial's only lane.
+inline int source_port(const Trial& trial) {
+  return kFirstRocePort + static_cast<int>(trial.first_label) + *trial.lane;
+}
 
 class Judge {
  public:

@@ -34,6 +34,8 @@ struct Port {
   size_t rail = 0;
   size_t group = kNone;
   std::string role;  // its target's: prefill, decode or empty
+  std::string address;
+  std::string leaf;  // its group, or else its subnet; empty if neither is known
   bool software = false;
   bool side_channel = false;
   bool gpu_memory = false;

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "model/finding_id.h"
 #include "model/traffic.h"
@@ -12,10 +13,6 @@ inline constexpr FindingId kTestIntegrity{
     "test.integrity", "What arrives is what was sent",
     "A corrupt KV cache or gradient gives wrong answers, and no error."};
 
-using railcheck::FlowError;
-using railcheck::Metric;
-using railcheck::Verb;
-
 enum class Side { from, to };
 
 // What one flow measured.
@@ -24,6 +21,11 @@ struct Reading {
   std::optional<double> usec;  // the median
   std::optional<double> p99_usec;
   std::optional<uint64_t> bytes;  // of one message, where a slow link or a limit made it smaller than asked
+
+  std::optional<double> worst_gbps;  // these four as in Figures, where the probe has them
+  double stall_seconds = 0;
+  uint64_t sent_bytes = 0;
+  std::vector<double> lane_gbps;
 
   std::optional<FlowError> error;
   Side side = Side::from;  // where the error is, unless it is `dead` or `corrupt`

@@ -1,5 +1,6 @@
 #include "control/commands/finding_ids.h"
 
+#include "analysis/blame/lane_search.h"
 #include "analysis/checks/check.h"
 #include "analysis/counters/counters.h"
 #include "analysis/explain/explain.h"
@@ -16,7 +17,7 @@ std::vector<FindingId> all_finding_ids() {
   for (const analysis::checks::Check& check : analysis::checks::all_checks()) ids.push_back(check.finding);
   append(ids, {fabric::kTestSetup, fabric::kTestGpuMemory, analysis::kTestReachability, fabric::kTestCoverage,
                analysis::kTestMtu, analysis::kTestIntegrity, analysis::kTestBandwidth, analysis::kTestLoss,
-               analysis::kTestIntermittent, analysis::kTestLatency, analysis::kTestCrossRail,
+               analysis::kTestIntermittent, analysis::kTestHashedPaths, analysis::kTestLatency, analysis::kTestCrossRail,
                fabric::kTestAllRails, analysis::kTestGpuCopy, analysis::kTestCollectives,
                analysis::kTestNcclTransport, fabric::kTestUdp});
   append(ids, {analysis::kCountersLink, analysis::kCountersRetries, analysis::kCountersLoss,

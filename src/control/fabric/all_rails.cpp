@@ -34,6 +34,8 @@ struct Load {
     trials.push_back(&logged);
   }
 
+  double share() const { return gbps / expected_gbps; }
+
   // Rails that are judged by their peers share a CPU, and one of them may lose what another gains.
   bool falls_short(const Policy& policy) const {
     return slow && (!by_peers || gbps < expected_gbps * policy.peer_ratio);
@@ -61,6 +63,8 @@ class AllRails {
     }
     if (totals.empty()) return;
     const size_t before = report.findings.size();
+    std::stable_sort(slow.begin(), slow.end(),
+                     [&](NodePair a, NodePair b) { return loads_.at(a).share() < loads_.at(b).share(); });
     if (!slow.empty()) explain(slow, report);
     if (report.findings.size() > before) return;
     report.findings.push_back(
@@ -112,15 +116,21 @@ class AllRails {
     std::vector<NodePair> even_alone;
     const size_t retested = std::min(slow.size(), kMostPairsRetested);
     for (size_t index = 0; index < retested; ++index) {
-      const NodePair pair = slow[index * slow.size() / retested];
+      const NodePair pair = slow[index];
       if (slow_alone(pair).value_or(false)) even_alone.push_back(pair);
     }
     const std::string how_many = fmt::format("{} of {} pairs of nodes", slow.size(), loads_.size());
     if (even_alone.empty()) {
-      if (loads_.at(slow.front()).by_peers || loads_.size() <= 2) return;
+      // Hash collisions slow a few flows of any healthy fabric, but seldom a node's rails together.
+      const auto short_in_all = std::count_if(slow.begin(), slow.end(), [&](NodePair pair) {
+        return loads_.at(pair).share() < policy().pass_ratio;
+      });
+      const bool common = 4 * static_cast<size_t>(short_in_all) > loads_.size() ||
+                          loads_.at(slow.front()).share() < analysis::kDisturbedShare;
+      if (!common || loads_.at(slow.front()).by_peers || loads_.size() <= 2) return;
       warn(slow, fmt::format("{} slow down when all nodes load all rails, though not alone", how_many),
            "look for oversubscribed uplinks, or flows that are hashed onto the same ones", report);
-    } else if (slow.size() > retested || slow.size() == loads_.size()) {
+    } else if ((even_alone.size() == retested && slow.size() > retested) || slow.size() == loads_.size()) {
       warn(slow, fmt::format("{} cannot keep all their rails at full speed at once", how_many), kSharedInside,
            report);
     } else {
@@ -190,19 +200,9 @@ class AllRails {
 
 }  // namespace
 
-// Only a probe that can hold its flows at the start makes them overlap, and that is the built-in engine's.
-std::optional<Series> all_rails_series(const PairwiseRun& pairwise) {
-  if (pairwise.test().judged != Judged::rdma || !pairwise.test().reaches) return std::nullopt;
-  std::optional<Series> largest;
-  for (const Series& series : pairwise.series()) {
-    if (series.metric == Metric::bandwidth && (!largest || series.bytes > largest->bytes)) largest = series;
-  }
-  return largest;
-}
-
 void load_all_rails(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
                     Report& report) {
-  if (const std::optional<Series> series = all_rails_series(pairwise))
+  if (const std::optional<Series> series = pairwise.load_series())
     AllRails(pairwise, usable, causes, *series).run(report);
 }
 

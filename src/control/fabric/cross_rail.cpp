@@ -59,7 +59,8 @@ void report_needed(PairwiseRun& pairwise, const LoggedTrials& trials, const std:
   const analysis::Judge judge = pairwise.new_judge();
   analysis::RetestPlanner planner(pairwise.layout(), judge, series);
   for (const LoggedTrial* logged : trials) planner.add(logged->trial);
-  pairwise.confirm_causes(planner, judge, Stage::cross_rail, wording, report);
+  pairwise.confirm_causes(planner, judge, Stage::cross_rail);
+  pairwise.report_causes(planner, Stage::cross_rail, wording, report);
   if (!planner.causes().empty()) return;
   report.findings.push_back(
       {.check = analysis::kTestCrossRail,

@@ -44,7 +44,14 @@ Reading EngineEnd::reading_of(const FlowFault& fault) const {
 }
 
 Reading reading_of(const Figures& figures) {
-  return {.gbps = figures.gbps, .usec = figures.usec, .p99_usec = figures.p99_usec, .bytes = figures.bytes};
+  return {.gbps = figures.gbps,
+          .usec = figures.usec,
+          .p99_usec = figures.p99_usec,
+          .bytes = figures.bytes,
+          .worst_gbps = figures.worst_gbps,
+          .stall_seconds = figures.stall_seconds,
+          .sent_bytes = figures.sent_bytes,
+          .lane_gbps = figures.lane_gbps};
 }
 
 GpuRef gpu_ref(const analysis::Gpu& gpu) { return {gpu.address, gpu.vendor == kVendorAmd}; }

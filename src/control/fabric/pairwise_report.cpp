@@ -20,6 +20,8 @@ TestName series_name(const PairwiseRun& pairwise, const Series& series) {
 std::optional<Purpose> purpose_of(const LoggedTrial& logged) {
   if (logged.stage == Stage::cross_rail) return Purpose::cross_rail;
   if (logged.stage == Stage::all_rails) return Purpose::all_rails;
+  if (logged.stage == Stage::lanes) return Purpose::queue_pair;
+  if (logged.stage == Stage::soak) return Purpose::soak;
   if (logged.visit == Visit::first) return std::nullopt;
   return logged.visit == Visit::retest ? Purpose::retest : Purpose::reference;
 }
@@ -30,7 +32,7 @@ Status status_of(const PairwiseRun& pairwise, const LoggedTrial& logged, const S
     const size_t port = sample.reading.side == Side::from ? logged.trial.path.from : logged.trial.path.to;
     return pairwise.runner().usable()[port] ? Status::info : Status::fail;
   }
-  if (sample.grade.symptom == Symptom::none) return Status::pass;
+  if (sample.grade.symptom == Symptom::none && sample.reading.stall_seconds == 0) return Status::pass;
   const bool mild = sample.grade.symptom == Symptom::late ||
                     (pairwise.test().judged == Judged::tcp && sample.grade.by_peers);
   return mild && logged.if_bad == Status::fail ? Status::warn : logged.if_bad;
@@ -57,10 +59,14 @@ Measurement measurement_of(const PairwiseRun& pairwise, const LoggedTrial& logge
     measurement.memory = named_gpu && !reading.host_memory ? "gpu" : "host";
   }
   if (sample.grade.expected) measurement.basis = sample.grade.basis;
+  if (reading.stall_seconds > 0) measurement.stall_seconds = reading.stall_seconds;
+  if (logged.trial.lane) measurement.source_port = analysis::source_port(logged.trial);
   if (reading.error) {
     measurement.error = reading.message;
   } else if (sample.series.metric == Metric::bandwidth) {
     measurement.gbps = reading.gbps;
+    measurement.worst_gbps = reading.worst_gbps;
+    if (logged.trial.loss > 0) measurement.loss = logged.trial.loss;
     measurement.expected_gbps = sample.grade.expected;
   } else if (sample.series.metric == Metric::latency) {
     measurement.usec = reading.usec;
@@ -76,6 +82,10 @@ void report_dropouts(const PairwiseRun& pairwise, Report& report) {
     if (reading.error == FlowError::unavailable) continue;
     const analysis::Port& port = layout.ports[number];
     const std::string& target = layout.targets[port.target];
+    const auto names_it = [&](const Suspect& suspect) {
+      return suspect.target == target && suspect.subject == port.device;
+    };
+    if (find_where(report.suspects, names_it) != nullptr) continue;  // its link went down
     Finding finding{.status = Status::fail,
                     .target = target,
                     .subject = port.device,
@@ -106,7 +116,7 @@ void report_dropouts(const PairwiseRun& pairwise, Report& report) {
   }
 }
 
-// No retest follows these up: they are from the all-rails stage, or served as references.
+// No retest follows these up: they are from the later stages, or served as references.
 void report_stray_failures(PairwiseRun& pairwise, Report& report) {
   const Layout& layout = pairwise.layout();
   const PortMask& usable = pairwise.runner().usable();
@@ -118,7 +128,8 @@ void report_stray_failures(PairwiseRun& pairwise, Report& report) {
     const Path path = logged.trial.path;
     const std::string text =
         fmt::format("{} to {} ({})", layout.name(path.from), layout.name(path.to), worst->reading.message);
-    const bool passed_before = logged.stage == Stage::all_rails || logged.visit == Visit::reference;
+    const bool passed_before = logged.stage == Stage::all_rails || logged.stage == Stage::soak ||
+                               logged.stage == Stage::watch || logged.visit == Visit::reference;
     if (worst->grade.symptom == Symptom::corrupt) {
       logged.if_bad = Status::fail;
       add_unique(corrupt, text);
@@ -277,7 +288,10 @@ void report_pairwise(PairwiseRun& pairwise, Report& report) {
     coverage.add(pairwise.layout(), logged);
     for (const Sample& sample : logged.trial.samples) {
       if (sample.reading.error == FlowError::lost || sample.reading.error == FlowError::interrupted) continue;
-      report.measurements.push_back(measurement_of(pairwise, logged, sample));
+      Measurement measurement = measurement_of(pairwise, logged, sample);
+      // Report::soak sums up the rest.
+      if (logged.stage != Stage::soak || measurement.status != Status::pass)
+        report.measurements.push_back(std::move(measurement));
     }
   }
   report_dropouts(pairwise, report);

@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "base/units.h"
+#include "protocol/rdma.h"
 
 namespace railcheck::fabric {
 namespace {
@@ -47,6 +48,29 @@ PairwiseRun::PairwiseRun(const TestContext& context, std::string_view name, cons
       participants_(participants),
       runner_(context, test, participants),
       series_(series_of(test, context.options, participants.layout)) {}
+
+std::optional<Series> PairwiseRun::load_series() const {
+  if (test_.judged != Judged::rdma || !test_.reaches) return std::nullopt;
+  std::optional<Series> largest;
+  for (const Series& series : series_) {
+    if (series.metric == Metric::bandwidth && (!largest || series.bytes > largest->bytes)) largest = series;
+  }
+  return largest;
+}
+
+int PairwiseRun::lanes(Path path) const {
+  return test_.lanes
+             ? test_.lanes(participants_.ends[path.from], participants_.ends[path.to], context_.options)
+             : 1;
+}
+
+Strings PairwiseRun::trace(Path path, int source_port) const {
+  constexpr double kTraceSeconds = 15;
+  const analysis::Port& from = layout().ports[path.from];
+  const auto agent = context_.fleet.connect(participants_.targets[from.target]->host->target);
+  const protocol::TraceRoute request{from.address, layout().ports[path.to].address, source_port};
+  return agent ? (*agent)->call({"trace", false}, request, kTraceSeconds).value_or(Strings{}) : Strings{};
+}
 
 analysis::Judge PairwiseRun::new_judge() const {
   const TestOptions& options = context_.options;
@@ -96,22 +120,29 @@ void PairwiseRun::retest(analysis::RetestPlanner& planner, const analysis::Judge
   for (const Trial* trial : suspects) planner.add_retest(*trial, references);
 }
 
-void PairwiseRun::confirm_causes(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage,
-                                 const analysis::Wording& wording, Report& report) {
+void PairwiseRun::confirm_causes(analysis::RetestPlanner& planner, const analysis::Judge& judge,
+                                 Stage stage) {
   // A fleet that runs in cohorts needs its rounds once for each.
   const size_t cohorts = 1 + (layout().targets.size() - 1) / context_.fleet.capacity();
   const size_t last_round = runner_.rounds_run() + kMostRetestRounds * cohorts;
   for (int pass = 0;; ++pass) {
-    if (has(runner_.usable(), false)) planner.drop_lost_ports(runner_.usable());
+    // A port that has gone away may have caused its paths' failures by going.
+    const PortMask& usable = runner_.usable();
+    if (has(usable, false)) planner.forget([&](Path path) { return !usable[path.from] || !usable[path.to]; });
     if (pass == kMostRetestPasses || runner_.rounds_run() >= last_round || interrupted()) break;
     const analysis::Retests retests = planner.next_retests(runner_.usable());
     if (retests.suspects.empty()) break;
     retest(planner, judge, stage, retests, last_round - runner_.rounds_run());
   }
-  analysis::report_causes(planner, wording, report);
+}
 
+void PairwiseRun::report_causes(analysis::RetestPlanner& planner, Stage stage,
+                                const analysis::Wording& wording, Report& report) {
+  analysis::report_causes(planner, wording, report);
   for (LoggedTrial& logged : log_) {
-    if (logged.stage != stage || logged.visit == Visit::reference) continue;
+    if ((logged.stage == Stage::cross_rail) != (stage == Stage::cross_rail) ||
+        logged.visit == Visit::reference)
+      continue;
     if (planner.symptom_on(logged.trial.path) != analysis::Symptom::none) logged.if_bad = Status::fail;
   }
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/blame/intermittent.h"
 #include "analysis/blame/retest_planner.h"
 #include "analysis/blame/suspects.h"
 #include "control/fabric/runner.h"
@@ -13,7 +14,7 @@
 
 namespace railcheck::fabric {
 
-enum class Stage { matrix, cross_rail, all_rails };
+enum class Stage { matrix, lanes, soak, watch, cross_rail, all_rails };
 enum class Visit { first, retest, reference };
 
 struct LoggedTrial {
@@ -36,6 +37,11 @@ class PairwiseRun {
   const Runner& runner() const { return runner_; }
   // What a first visit to a path measures: small messages first.
   const std::vector<Series>& series() const { return series_; }
+  // The one with which to load the fabric. Only the built-in RDMA engine has the stages that do.
+  std::optional<Series> load_series() const;
+  int lanes(Path path) const;
+  // The routers that answer on the way of a queue pair with this UDP source port.
+  Strings trace(Path path, int source_port) const;
   std::deque<LoggedTrial>& log() { return log_; }
 
   bool watches_counters() const { return test_.judged == Judged::rdma; }
@@ -46,9 +52,10 @@ class PairwiseRun {
   // Grades a trial and keeps it for the report.
   LoggedTrial& keep(Trial trial, const analysis::Judge& judge, Stage stage, Visit visit = Visit::first);
 
-  // Retests until every cause is confirmed or refuted, or the budget is spent; then reports the causes.
-  void confirm_causes(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage,
-                      const analysis::Wording& wording, Report& report);
+  // Retests until every cause is confirmed or refuted, or the budget is spent.
+  void confirm_causes(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage);
+  void report_causes(analysis::RetestPlanner& planner, Stage stage, const analysis::Wording& wording,
+                     Report& report);
 
  private:
   void retest(analysis::RetestPlanner& planner, const analysis::Judge& judge, Stage stage,
@@ -67,12 +74,21 @@ inline constexpr FindingId kTestAllRails{
     "test.all-rails", "The rails keep their speed when all are loaded",
     "A shared PCIe link, memory bus or switch uplink shows only when the rails send together."};
 
-// The stages after the matrix. They leave out what lies behind one of its `causes`.
+// Reports the bad links among equal-cost paths, and makes the planner forget the flows that met them. Each
+// cause is a rail.
+std::vector<analysis::Cause> find_hashed_paths(PairwiseRun& pairwise, analysis::RetestPlanner& planner,
+                                               const analysis::Judge& judge, Report& report);
+// Under --soak, runs these paths in turn until the time is up.
+void soak(PairwiseRun& pairwise, const Paths& paths, const analysis::Judge& judge, Report& report);
+// Watches the ports of the flows that have been disturbed so far.
+std::unique_ptr<analysis::IntermittentFaults> watch_ports(
+    PairwiseRun& pairwise, const analysis::Judge& judge,
+    const analysis::IntermittentFaults::PathFilter& explained);
+
+// The last stages. They leave out what lies behind one of its `causes`.
 Paths cross_rail_paths(const PairwiseRun& pairwise, const PortMask& usable);
 void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
                     Report& report);
-// The series of the all-rails stage, if the test has such a stage.
-std::optional<Series> all_rails_series(const PairwiseRun& pairwise);
 void load_all_rails(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
                     Report& report);
 

@@ -189,6 +189,9 @@ class ParticipantList {
                                      lookup(group_of_, target.name), lookup(group_of_, target.node)}) {
       if (group != nullptr) port.group = groups_.number(*group);
     }
+    port.address = end.gid != nullptr ? end.gid->address : end.address;
+    if (end.nic != nullptr && end.nic->subnet) port.leaf = end.nic->subnet->network().text();
+    if (port.group != analysis::kNone) port.leaf = participants_.layout.groups[port.group];
     participants_.layout.ports.push_back(std::move(port));
     participants_.ends.push_back(std::move(end));
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 // What a test has to supply. A pairwise test measures one flow; planning, retests, judgement and blame are
-// the campaign's. A whole test does everything itself.
+// shared. A whole test does everything itself.
 
 #include <functional>
 #include <optional>
@@ -15,11 +15,8 @@
 
 namespace railcheck::fabric {
 
-using analysis::FlowError;
-using analysis::Metric;
 using analysis::Reading;
 using analysis::Side;
-using analysis::Verb;
 
 RAILCHECK_ENUM(MemoryChoice, auto_, gpu, host);
 RAILCHECK_ENUM(Pairs, few, all);
@@ -43,6 +40,7 @@ struct TestOptions {
   std::optional<int> depth;
   bool bidirectional = false;
   std::optional<double> seconds;  // of one measurement; empty: until the figure is steady
+  std::optional<double> soak_seconds;
   std::optional<int> gid_index;
   std::optional<int> tos;
   Strings devices;  // globs on RDMA devices or their interfaces
@@ -57,7 +55,8 @@ struct TestOptions {
   bool install_deps = false;  // was given, so it is no advice for a missing tool
 
   Pairs pairs = Pairs::few;
-  int partners = 3;  // that each NIC meets in each direction
+  int partners = 3;                    // that each NIC meets in each direction
+  std::optional<uint64_t> label_seed;  // of the flow labels; empty for a new one in each run
   bool dry_run = false;
   bool force = false;
 };
@@ -90,6 +89,9 @@ struct Flow {
   Metric metric = Metric::bandwidth;
   uint64_t bytes = 0;             // of one message
   std::optional<double> seconds;  // keep sending for this long; empty: until the figure is steady
+  uint32_t first_label =
+      1;  // the same each time that a path is measured, so that its queue pairs take the same ways
+  std::optional<int> lane;  // run only this queue pair of the flow's usual ones
   // Call once, between set-up and the timed part. Where flows have to overlap it waits, for a few seconds at
   // most, until the others are ready too. A probe that never calls it holds nobody up once it returns.
   std::function<void()> ready = [] {};
@@ -118,6 +120,8 @@ struct PairwiseTest {
   bool uses_gpu_memory = false;  // FlowEnd::gpu means something to it
   bool loads_both_ways = true;   // under --bidirectional
   double usual_seconds = 1;      // of one measurement, for --dry-run
+  // If set, the probe knows Flow::lane. It says how many queue pairs a flow between these ends has.
+  std::function<int(const FlowEnd&, const FlowEnd&, const TestOptions&)> lanes;
   // If set, runs last, to add what the probe has found besides its readings.
   std::function<void(Report&)> finish;
 };

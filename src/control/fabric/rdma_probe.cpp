@@ -8,22 +8,25 @@
 namespace railcheck::fabric {
 namespace {
 
-// One queue pair cannot fill the fastest NICs.
-constexpr int kHardwareQueuePairs = 4;
+// Each is hashed onto one uplink. With this many, collisions leave 4% of a healthy fabric's flows under 90%
+// of the rate, where four leave 43%.
+constexpr int kHardwareQueuePairs = 16;
+// On a software device they only serve to meet several paths, so there is one unless the flow is routed.
+constexpr int kRoutedSoftwareQueuePairs = 8;
 // A queue pair stays on one member of a bond. With this many for each, a hash leaves one of two members idle
 // once in 30,000 flows.
 constexpr int kQueuePairsPerMember = 8;
 constexpr int kUsualDepth = 128;
 
-int queue_pairs_for(const Flow& flow, const TestOptions& options, bool software) {
-  if (flow.metric != Metric::bandwidth) return 1;
+int rdma_lanes(const FlowEnd& from, const FlowEnd& to, const TestOptions& options) {
   if (options.queue_pairs) return *options.queue_pairs;
-  int members = 1;
-  for (const analysis::Nic* nic : {flow.from.nic, flow.to.nic}) {
-    members = std::max({members, nic->bandwidth.members, nic->bandwidth.lower_bound && !software ? 2 : 1});
-  }
-  if (members > 1) return members * kQueuePairsPerMember;
-  return software ? 1 : kHardwareQueuePairs;
+  const bool software = from.nic->software || to.nic->software;
+  const bool routed =
+      from.nic->subnet && to.nic->subnet && !from.nic->subnet->contains(to.nic->subnet->address);
+  const int members = std::max(from.nic->bandwidth.members, to.nic->bandwidth.members);
+  return std::max(members > 1 ? members * kQueuePairsPerMember : 1, !software ? kHardwareQueuePairs
+                                                                    : routed  ? kRoutedSoftwareQueuePairs
+                                                                              : 1);
 }
 
 RdmaFlow rdma_flow(const Flow& flow, const TestOptions& options) {
@@ -32,13 +35,14 @@ RdmaFlow rdma_flow(const Flow& flow, const TestOptions& options) {
           .metric = flow.metric,
           .bytes = flow.bytes,
           .keep_size = !options.sizes.empty(),
-          .queue_pairs = queue_pairs_for(flow, options, software),
+          .queue_pairs =
+              flow.metric == Metric::bandwidth && !flow.lane ? rdma_lanes(flow.from, flow.to, options) : 1,
           .depth = options.depth.value_or(kUsualDepth),
           .seconds = flow.seconds,
           .software = software};
 }
 
-RdmaEnd rdma_end(const FlowEnd& end, bool requester) {
+RdmaEnd rdma_end(const FlowEnd& end, bool requester, uint32_t first_label) {
   RdmaEnd result{.device = end.nic->device->name,
                  .port = end.nic->port->number,
                  .gid_index = end.gid != nullptr ? end.gid->index : 0,
@@ -47,7 +51,8 @@ RdmaEnd rdma_end(const FlowEnd& end, bool requester) {
                  .service_level = end.sl,
                  .numa_node = end.nic->numa_node,
                  .neighbours = std::max(1, static_cast<int>(end.topology->rails().size())),
-                 .requester = requester};
+                 .requester = requester,
+                 .first_label = first_label};
   if (end.gpu != nullptr) result.gpu = gpu_ref(*end.gpu);
   return result;
 }
@@ -65,11 +70,13 @@ std::optional<std::string> gpudirect_route(const RdmaAddress& from, const RdmaAd
 
 // Leaves in `filled` what the receiving end has to verify.
 Reading connect_and_run(const EngineEnd& from, const EngineEnd& to, const RdmaFlow& flow,
-                        const std::function<void()>& ready, std::vector<uint64_t>& filled) {
+                        uint32_t first_label, const std::function<void()>& ready,
+                        std::vector<uint64_t>& filled) {
   const bool reads = flow.verb == Verb::read;
   const auto from_opening =
-      from.start(protocol::OpenRdma{rdma_end(from.end, !reads), flow}, kEngineOpenSeconds);
-  const auto to_opening = to.start(protocol::OpenRdma{rdma_end(to.end, reads), flow}, kEngineOpenSeconds);
+      from.start(protocol::OpenRdma{rdma_end(from.end, !reads, first_label), flow}, kEngineOpenSeconds);
+  const auto to_opening =
+      to.start(protocol::OpenRdma{rdma_end(to.end, reads, first_label), flow}, kEngineOpenSeconds);
   const Step<RdmaAddress> from_address = from.finish(from_opening);
   const Step<RdmaAddress> to_address = to.finish(to_opening);
   if (auto failure = most_specific_failure(from_address, to_address)) return *failure;
@@ -95,7 +102,8 @@ Reading probe_rdma(const Flow& flow, const TestOptions& options) {
   const RdmaFlow shared = rdma_flow(flow, options);
   return run_flow(flow, options, "rdma", [&](const EngineEnd& from, const EngineEnd& to, const auto& ready) {
     std::vector<uint64_t> filled;
-    Reading reading = connect_and_run(from, to, shared, ready, filled);
+    Reading reading =
+        connect_and_run(from, to, shared, flow.first_label + flow.lane.value_or(0), ready, filled);
     const auto from_closing = from.start(protocol::CloseRdma{});
     const auto to_closing = to.start(protocol::CloseRdma{filled});
     const auto closed = from.finish(from_closing);
@@ -113,7 +121,8 @@ PairwiseTest rdma_test() {
           .verbs = {Verb::write},
           .reaches = true,
           .uses_gpu_memory = true,
-          .usual_seconds = 0.4};
+          .usual_seconds = 0.4,
+          .lanes = rdma_lanes};
 }
 
 }  // namespace railcheck::fabric

@@ -25,7 +25,7 @@ void note_plan(const PairwiseRun& pairwise, Report& report) {
   const Layout& layout = pairwise.layout();
   const PortMask& usable = pairwise.runner().usable();
   size_t all_rounds = 0;
-  double seconds = 0;
+  double seconds = pairwise.context().options.soak_seconds.value_or(0);
   Strings lines;
   const auto add_stage = [&](std::string_view stage, const Paths& paths, Exclusive exclusive,
                              size_t measurements) {
@@ -41,7 +41,7 @@ void note_plan(const PairwiseRun& pairwise, Report& report) {
   const Paths matrix = first_plan(pairwise);
   add_stage("", matrix, Exclusive::port, pairwise.series().size());
   add_stage(", across rails", cross_rail_paths(pairwise, usable), Exclusive::port, 2);
-  if (all_rails_series(pairwise))
+  if (pairwise.load_series())
     add_stage(", all rails at once", plan_all_rails(layout, usable), Exclusive::node_pair, 2);
 
   Strings series;
@@ -104,6 +104,49 @@ PortMask sound_ports(const PairwiseRun& pairwise, const analysis::RetestPlanner&
   return sound;
 }
 
+bool lies_behind(const Layout& layout, const std::vector<analysis::Cause>& causes, Path path) {
+  return find_where(causes, [&](const analysis::Cause& cause) { return covers(layout, cause.part, path); }) !=
+         nullptr;
+}
+
+// The stages after the matrix. Each leaves out what those before it have explained.
+void follow_up(PairwiseRun& pairwise, analysis::RetestPlanner& planner, const analysis::Judge& judge,
+               Report& report) {
+  const Layout& layout = pairwise.layout();
+  pairwise.confirm_causes(planner, judge, Stage::matrix);
+  std::vector<analysis::Cause> causes = find_hashed_paths(pairwise, planner, judge, report);
+  pairwise.confirm_causes(planner, judge, Stage::matrix);
+
+  // A single bad path whose ends work with others may be the chance work of a port that comes and goes.
+  std::vector<analysis::Cause> steady = causes;
+  for (const analysis::Cause& cause : planner.causes()) {
+    const bool by_chance = cause.part.scope == analysis::Scope::path && cause.alternatives.empty();
+    if (planner.confirmed(cause) && !by_chance && cause.symptom >= Symptom::slow) steady.push_back(cause);
+  }
+  const auto is_steady = [&](Path path) { return lies_behind(layout, steady, path); };
+  Paths alive = first_plan(pairwise);
+  std::erase_if(alive, [&](Path path) {
+    return planner.symptom_on(path) > Symptom::slow || layout.crosses_rails(path);
+  });
+  soak(pairwise, alive, judge, report);
+  auto intermittent = watch_ports(pairwise, judge, is_steady);
+  planner.forget([&](Path path) { return intermittent->is_pinned(path) && !is_steady(path); });
+  pairwise.confirm_causes(planner, judge, Stage::matrix);
+  pairwise.report_causes(planner, Stage::matrix, pairwise.wording(), report);
+
+  append(causes, planner.causes());
+  for (const size_t port : intermittent->pinned())
+    causes.push_back({{analysis::Scope::nic, layout.ports[port].physical}, Symptom::dead});
+  try_cross_rail(pairwise, sound_ports(pairwise, planner, Symptom::slow), causes, report);
+  load_all_rails(pairwise, sound_ports(pairwise, planner, Symptom::late), causes, report);
+
+  if (intermittent->pinned().empty()) intermittent = watch_ports(pairwise, judge, is_steady);
+  intermittent->report([&](Path path) { return planner.symptom_on(path) != Symptom::none; }, report);
+  for (LoggedTrial& logged : pairwise.log()) {
+    if (intermittent->is_pinned(logged.trial.path)) logged.if_bad = Status::fail;
+  }
+}
+
 void run_test(const TestContext& context, const TestEntry& entry, Report& report) {
   if (entry.prepare != nullptr && !context.options.dry_run) {
     if (const Result<> ready = entry.prepare(context, report); !ready) {
@@ -160,6 +203,9 @@ size_t run_pairwise(const TestContext& context, std::string_view name, const Pai
     report.unverified.push_back(
         fmt::format("{} loads one direction at a time, despite --bidirectional", name));
   }
+  if (context.options.soak_seconds && !pairwise.load_series())
+    report.unverified.push_back(
+        fmt::format("{} was not soaked: --soak needs the bandwidth of the rdma test", name));
   if (context.options.dry_run) {
     note_plan(pairwise, report);
     return 0;
@@ -174,10 +220,7 @@ size_t run_pairwise(const TestContext& context, std::string_view name, const Pai
     const Trial& kept = pairwise.keep(std::move(trial), judge, stage).trial;
     if (stage == Stage::matrix) planner.add(kept);
   }
-  pairwise.confirm_causes(planner, judge, Stage::matrix, pairwise.wording(), report);
-
-  try_cross_rail(pairwise, sound_ports(pairwise, planner, Symptom::slow), planner.causes(), report);
-  load_all_rails(pairwise, sound_ports(pairwise, planner, Symptom::late), planner.causes(), report);
+  follow_up(pairwise, planner, judge, report);
   report_pairwise(pairwise, report);
   return pairwise.runner().rounds_run();
 }

@@ -20,6 +20,13 @@ constexpr int kFailuresToDropOut = 2;
 constexpr double kCounterSeconds = 30;
 constexpr std::chrono::seconds kLongestWaitForOthers(5);
 
+uint32_t first_label(uint64_t seed, Path path) {
+  constexpr uint64_t kOddMixer = 0x9e3779b97f4a7c15;
+  constexpr uint32_t kMostLanes = 256;
+  const uint64_t mixed = ((((seed * kOddMixer) + path.from) * kOddMixer) + path.to) * kOddMixer;
+  return 1 + ((mixed >> 32U) % (kFlowLabels - kMostLanes));
+}
+
 // Holds flows back until all of them are ready, or have ended.
 class StartLine {
  public:
@@ -55,18 +62,29 @@ class CounterWatch {
 
   void finish(const Flow& flow, Trial& trial) const {
     const std::vector<Details> before = sample(ends_);
-    uint64_t packets = 0;
-    uint64_t gaps = 0;
     for (size_t index = 0; index < ends_.size(); ++index) {
       const auto& [end, mark] = ends_[index];
       if (mark->unreadable) continue;
       const analysis::NicActivity activity =
           analysis::compare_counters(*end->nic, before[index], *mark->details);
       append(trial.counters, analysis::counter_changes(end->topology->host->target.name, activity, true));
-      gaps += activity.total(Signal::gap_reported);
-      if (end == &flow.from) packets = activity.total(Signal::packets_sent);
+      trial.gaps += activity.total(Signal::gap_reported);
+      // Several counters may count the same drop.
+      for (const analysis::Movement& movement : activity.moved) {
+        uint64_t& drops = trial.link_drops.at(end == &flow.from ? 0 : 1);
+        if (movement.info.signal == Signal::link_down) drops = std::max(drops, movement.delta);
+      }
+      if (!activity.readable) continue;
+      trial.resent = trial.resent.value_or(0) + activity.total(Signal::resent);
+      if (end == &flow.from) trial.packets = activity.total(Signal::packets_sent);
     }
-    if (packets > 0) trial.loss = static_cast<double>(gaps) / static_cast<double>(packets);
+    // A pod and some drivers have no count of packets.
+    if (trial.packets == 0 && trial.resent) {
+      for (const analysis::Sample& sample : trial.samples) {
+        if (sample.reading.path_mtu) trial.packets += sample.reading.sent_bytes / *sample.reading.path_mtu;
+      }
+    }
+    if (trial.packets > 0) trial.loss = static_cast<double>(trial.gaps) / static_cast<double>(trial.packets);
   }
 
  private:
@@ -103,7 +121,8 @@ Runner::Runner(const TestContext& context, const PairwiseTest& test, const Parti
       usable_(participants.ends.size(), true),
       marks_(participants.ends.size()),
       failures_(participants.ends.size()),
-      lost_(participants.targets.size()) {}
+      lost_(participants.targets.size()),
+      label_seed_(context.options.label_seed.value_or(unix_seconds())) {}
 
 std::vector<Trial> Runner::run(const std::vector<Round>& rounds, const Job& job) {
   std::vector<Trial> trials;
@@ -165,7 +184,9 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
   std::vector<Flow> flows;
   std::map<size_t, StartLine> start_lines;  // by sending node
   for (const Path path : round) {
-    flows.push_back({.from = end_at(path.from), .to = end_at(path.to)});
+    flows.push_back(
+        {.from = end_at(path.from), .to = end_at(path.to), .first_label = first_label(label_seed_, path)});
+    if (job.lane) flows.back().lane = job.lane(path);
     if (job.together) start_lines[ports[path.from].node].expect_one_more();
   }
 
@@ -173,7 +194,11 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
   parallel_for(round.size(), context_.threads, [&](size_t index) {
     Flow& flow = flows[index];
     Trial& trial = trials[index];
-    trial.path = round[index];
+    trial = {.path = round[index],
+             .round = rounds_run_,
+             .started = monotonic_seconds(),
+             .first_label = flow.first_label,
+             .lane = flow.lane};
     StartLine* line = job.together ? &start_lines.at(ports[trial.path.from].node) : nullptr;
 
     flow.ready = [&line] {

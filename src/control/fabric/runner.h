@@ -20,6 +20,7 @@ struct Job {
   bool watch_counters = false;
   bool together = false;          // the flows between two nodes start at once
   std::optional<double> seconds;  // of a bandwidth measurement, unless --duration gives it
+  std::function<int(Path)> lane;  // if set, the only queue pair to run
 };
 
 // A port that was given up after its own set-up had failed twice.
@@ -65,6 +66,7 @@ class Runner {
   Strings lost_;
   std::vector<Dropout> dropouts_;
   size_t rounds_run_ = 0;
+  uint64_t label_seed_;  // so that each run meets other paths
 };
 
 }  // namespace railcheck::fabric

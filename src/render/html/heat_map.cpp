@@ -23,12 +23,7 @@ struct HeatCell {
   std::vector<double> values;
   std::vector<double> shares;  // of the expected figure; 0 for a failure
 
-  size_t shade() const {
-    const double share = median(shares);
-    const auto* floor =
-        std::find_if(kShadeFloors.begin(), kShadeFloors.end(), [&](double least) { return share >= least; });
-    return static_cast<size_t>(floor - kShadeFloors.begin());
-  }
+  size_t shade() const { return shade_of(median(shares)); }
 };
 
 struct HeatRow {
@@ -178,11 +173,12 @@ void take_retest(std::vector<const Measurement*>& flow, const Measurement& retes
   const auto same_size = [&](const Measurement* first) {
     return flow.size() == 1 || first->bytes == retest.bytes;
   };
-  if (const Measurement** first = find_where(flow, same_size)) *first = &retest;
+  const Measurement** first = find_where(flow, same_size);
+  if (first != nullptr && is_worse(retest, **first)) *first = &retest;
 }
 
-// Each flow's last word at its largest size; and every failure, whose size may not be known.
-std::vector<const Measurement*> last_words(const std::vector<const Measurement*>& measurements) {
+// Each flow's worst figure at its largest size; and every failure, whose size may not be known.
+std::vector<const Measurement*> worst_figures(const std::vector<const Measurement*>& measurements) {
   NameMap<std::vector<const Measurement*>> flows;
   for (const Measurement* measurement : measurements) {
     std::vector<const Measurement*>& flow = flows[flow_key(*measurement)];
@@ -207,6 +203,11 @@ std::vector<const Measurement*> last_words(const std::vector<const Measurement*>
 
 }  // namespace
 
+size_t shade_of(double share) {
+  return std::count_if(kShadeFloors.begin(), kShadeFloors.end(),
+                       [&](double least) { return !(share >= least); });
+}
+
 std::string heat_maps_section(const Report& report) {
   NameMap<std::vector<const Measurement*>> by_test;
   Strings order;
@@ -219,7 +220,7 @@ std::string heat_maps_section(const Report& report) {
   }
   std::string maps;
   for (const std::string& test : order) {
-    const std::vector<const Measurement*> drawn = last_words(by_test[test]);
+    const std::vector<const Measurement*> drawn = worst_figures(by_test[test]);
     if (!drawn.empty()) maps += HeatMap(drawn).html();
   }
   if (maps.empty()) return maps;

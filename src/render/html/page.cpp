@@ -131,9 +131,9 @@ std::string render_html(const Report& report) {
       "<meta http-equiv=\"Content-Security-Policy\" "
       "content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
       "<title>railcheck {}: "
-      "{}</title>\n<style>\n{}</style></head>\n<body>\n{}{}{}{}{}{}{}<script>\n{}</script></body></html>\n",
+      "{}</title>\n<style>\n{}</style></head>\n<body>\n{}{}{}{}{}{}{}{}<script>\n{}</script></body></html>\n",
       escape_markup(report.command), verdict_words(report.verdict), page_style(), page_header(report, all),
-      suspects_section(report), heat_maps_section(report), sweeps_section(report),
+      suspects_section(report), heat_maps_section(report), timeline_section(report), sweeps_section(report),
       findings_section(report, all), counters_section(report), hosts_section(report), page_script());
 }
 

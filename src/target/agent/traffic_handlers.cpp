@@ -10,6 +10,7 @@
 #include "target/engines/nccl_engine.h"
 #include "target/engines/rdma_engine.h"
 #include "target/engines/tcp_engine.h"
+#include "target/engines/trace.h"
 
 namespace railcheck::agent {
 namespace {
@@ -39,6 +40,9 @@ void add_traffic_handlers(Handlers& handlers) {
   serve_with<protocol::ConnectRdma>(handlers, rdma, &engines::RdmaEngine::connect);
   serve_with<protocol::RunRdma>(handlers, rdma, &engines::RdmaEngine::run);
   serve_with<protocol::CloseRdma>(handlers, rdma, &engines::RdmaEngine::close);
+  handlers.on<protocol::TraceRoute>([](const protocol::TraceRoute& request) {
+    return engines::trace_route(request.from, request.to, request.source_port);
+  });
 
   const auto tcp = std::make_shared<engines::TcpEngine>();
   serve_with<protocol::ListenTcp>(handlers, tcp, &engines::TcpEngine::listen);

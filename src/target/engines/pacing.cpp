@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "base/units.h"
 
@@ -98,13 +99,19 @@ void RateMeter::add(size_t lane_index, uint64_t bytes, double now) {
   done_ = elapsed >= longest_ || (elapsed >= shortest_ && steady(elapsed, *figure));
 }
 
-std::optional<double> RateMeter::gbps() const {
-  double bytes_per_second = 0;
+std::vector<double> RateMeter::lane_gbps() const {
+  std::vector<double> rates;
+  rates.reserve(lanes_.size());
   for (const Lane& lane : lanes_) {
-    if (lane.covariance <= 0) return std::nullopt;
-    bytes_per_second += lane.variance / lane.covariance;
+    if (lane.covariance <= 0) return {};
+    rates.push_back(lane.variance / lane.covariance * 8 / 1e9);
   }
-  return bytes_per_second * 8 / 1e9;
+  return rates;
+}
+
+std::optional<double> RateMeter::gbps() const {
+  const std::vector<double> rates = lane_gbps();
+  return rates.empty() ? std::nullopt : std::optional(std::accumulate(rates.begin(), rates.end(), 0.0));
 }
 
 bool RateMeter::steady(double elapsed, double figure) const {
@@ -115,6 +122,24 @@ bool RateMeter::steady(double elapsed, double figure) const {
     ++reviews;
   }
   return reviews >= kLeastSteadyReviews;
+}
+
+// An interval starts and ends at a completion, so no message is counted in part.
+void IntervalMeter::add(uint64_t bytes, double now, bool ran_empty) {
+  if (!start_) {
+    start_ = now;
+    return;
+  }
+  bytes_ += static_cast<double>(bytes);
+  empty_ = empty_ || ran_empty;
+  ever_empty_ = ever_empty_ || ran_empty;
+  if (now - *start_ < length_) return;
+  const double gbps = bytes_ * 8 / 1e9 / (now - *start_);
+  if (!empty_) worst_ = std::min(gbps, worst_.value_or(gbps));
+  best_ = std::max(best_, gbps);
+  start_ = now;
+  bytes_ = 0;
+  empty_ = false;
 }
 
 LatencyMeter::LatencyMeter(std::optional<double> seconds) : seconds_(seconds) {

@@ -16,13 +16,16 @@ struct Timing {
   double horizon;   // how much work is queued; also the warm-up
   double shortest;  // of the timed part
   double longest;
-  double patience;  // a path that completes nothing for this long is dead
+  double patience;   // a path that completes nothing for this long is dead
+  double stall = 0;  // and for this long has stalled; a little less than one ACK time-out
 };
 
 // Four tries of a NIC's ACK time-out fit in the patience.
-inline constexpr Timing kHardwareTiming{.horizon = 0.05, .shortest = 0.2, .longest = 1.5, .patience = 2};
+inline constexpr Timing kHardwareTiming{
+    .horizon = 0.05, .shortest = 0.2, .longest = 1.5, .patience = 2, .stall = 0.2};
 // A CPU that does a NIC's work is often taken away, so more is queued and more is forgiven.
-inline constexpr Timing kSoftwareTiming{.horizon = 0.15, .shortest = 0.4, .longest = 2, .patience = 3};
+inline constexpr Timing kSoftwareTiming{
+    .horizon = 0.15, .shortest = 0.4, .longest = 2, .patience = 3, .stall = 0.45};
 
 // What a path moves in `horizon`, to judge by its first `elapsed` seconds. Until that long has passed it is
 // what has been moved, so a window doubles with each round trip and a shaper's first burst cannot inflate it.
@@ -70,6 +73,7 @@ class RateMeter {
   void add(size_t lane, uint64_t bytes, double now);
   // Empty until every lane has two points in time.
   std::optional<double> gbps() const;
+  std::vector<double> lane_gbps() const;
   // The figure has stayed within 1% over the later half of the run, or the time is up.
   bool done() const { return done_; }
 
@@ -92,6 +96,27 @@ class RateMeter {
   double next_review_ = 0;
   std::vector<std::pair<double, double>> history_;  // elapsed, Gb/s
   bool done_ = false;
+};
+
+// The spread of a flow's rate over time. An interval in which the sender let its queue run empty shows a busy
+// CPU and not the path, so it counts only towards `best`.
+class IntervalMeter {
+ public:
+  explicit IntervalMeter(double length) : length_(length) {}
+
+  void add(uint64_t bytes, double now, bool ran_empty);
+  std::optional<double> worst_gbps() const { return worst_; }
+  // What the path carries at least, where a busy sender has lowered the whole flow's figure; else 0.
+  double gbps_despite_sender() const { return ever_empty_ ? best_ : 0; }
+
+ private:
+  double length_;
+  std::optional<double> start_;
+  double bytes_ = 0;
+  bool empty_ = false;
+  bool ever_empty_ = false;
+  std::optional<double> worst_;
+  double best_ = 0;
 };
 
 class LatencyMeter {

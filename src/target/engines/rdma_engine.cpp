@@ -74,6 +74,7 @@ Result<Figures> stream_messages(RdmaLink& link) {
   TRY(try_path(link, std::min<uint64_t>(link.slot_bytes(), link.path_mtu())));
   Pacer pacer(link.flow(), link.timing(), link.path_mtu(), link.slot_bytes());
   RateMeter meter(lanes_of(link), link.timing(), link.flow().seconds);
+  IntervalMeter intervals(link.timing().shortest);
   const double start = monotonic_seconds();
   // A lane that died early gives no figure however long the others run; the drain then names it.
   const double overdue = link.flow().seconds.value_or(link.timing().longest) + (2 * link.timing().patience);
@@ -81,14 +82,20 @@ Result<Figures> stream_messages(RdmaLink& link) {
     TRY(top_up(link, pacer));
     const std::span<const Completed> completed = TRY(next_completions(link));
     elapsed = monotonic_seconds() - start;
+    uint64_t bytes = 0;
     for (const Completed& chain : completed) {
       if (pacer.warm()) meter.add(chain.lane, chain.bytes, elapsed);
       pacer.completed(chain.bytes, elapsed);
+      bytes += chain.bytes;
     }
+    if (pacer.warm()) intervals.add(bytes, elapsed, waiting_lanes(link) == 0);
   }
   TRY(drain(link));
   if (!meter.gbps()) return fail_as(FlowError::dead, "almost nothing reached {}", link.peer().gid);
-  return Figures{.bytes = pacer.message_bytes(), .gbps = meter.gbps()};
+  return Figures{.bytes = pacer.message_bytes(),
+                 .gbps = std::max(*meter.gbps(), intervals.gbps_despite_sender()),
+                 .worst_gbps = intervals.worst_gbps(),
+                 .lane_gbps = meter.lane_gbps()};
 }
 
 // As perftest has it: half the round trip for a write or a send, and the whole of it for a read.
@@ -215,8 +222,13 @@ Result<> RdmaEngine::connect(const RdmaAddress& peer) {
 
 Result<RdmaResult> RdmaEngine::run() {
   if (!state_ || !state_->connected || !state_->requester) return fail("no flow is ready to run");
-  const Result<Figures> figures = measure(*state_->link);
-  if (figures) return RdmaResult{*figures, state_->link->filled()};
+  RdmaLink& link = *state_->link;
+  Result<Figures> figures = measure(link);
+  if (figures) {
+    figures->sent_bytes = link.posted_bytes();
+    if (link.longest_wait() >= link.timing().stall) figures->stall_seconds = link.longest_wait();
+    return RdmaResult{*figures, link.filled()};
+  }
   state_->end_flow();  // at once, or its retries would disturb the flows that still run
   return Failure(figures.error());
 }

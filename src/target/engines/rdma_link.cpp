@@ -16,7 +16,6 @@ constexpr double kSpinSeconds = 0.002;
 constexpr double kResolveSeconds = 1.5;
 constexpr uint32_t kInlineBytes = 32;
 constexpr uint32_t kPsnMask = 0xffffff;
-constexpr uint32_t kFlowLabelMask = 0xfffff;
 // An InfiniBand GID's prefix ends in the LID by which routers reach it, if any, and its subnet's number.
 constexpr size_t kRouterLidAt = 4;
 constexpr size_t kSubnetAt = 6;
@@ -75,9 +74,9 @@ ibv_ah_attr route_to(const RdmaAddress& peer, const RdmaAddress& own, const Rdma
   route.grh.sgid_index = end.gid_index;
   route.grh.hop_limit = UINT8_MAX;
   route.grh.traffic_class = end.tos;
-  // RoCE v2 makes the UDP source port from the label, so the lanes spread over a bond's members and ECMP
-  // paths.
-  route.grh.flow_label = ((own.first_psn + peer.first_psn + lane) % kFlowLabelMask) + 1;
+  // The lanes spread over a bond's members and equal-cost paths, and the same label takes the same path
+  // again.
+  route.grh.flow_label = end.first_label + lane;
   return route;
 }
 
@@ -279,6 +278,7 @@ Result<> RdmaLink::post(size_t lane_index, int messages, uint64_t bytes) {
   }
   lane.messages_in_flight += messages;
   lane.bytes_in_flight += messages * bytes;
+  posted_bytes_ += messages * bytes;
   return {};
 }
 
@@ -307,7 +307,10 @@ Result<std::span<const Completed>> RdmaLink::wait(Deadline deadline, int stop_fd
   // Replaced only now, so that it does not delay the answer to the last message.
   for (size_t lane = 0; lane < lanes_.size(); ++lane) TRY(post_receives(lane));
   completed_.clear();
-  for (const ibv_wc& completion : TRY(completions_.wait(deadline, stop_fd))) {
+  const double waiting_since = monotonic_seconds();
+  const std::span<const ibv_wc> polled = TRY(completions_.wait(deadline, stop_fd));
+  longest_wait_ = std::max(longest_wait_, monotonic_seconds() - waiting_since);
+  for (const ibv_wc& completion : polled) {
     if (completion.status != IBV_WC_SUCCESS) return failure_of(completion);
     const auto id = std::bit_cast<WorkId>(completion.wr_id);
     const Completed& done = completed_.emplace_back(

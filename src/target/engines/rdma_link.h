@@ -49,6 +49,9 @@ class RdmaLink {
   int in_flight(size_t lane) const { return lanes_[lane].messages_in_flight; }
   uint64_t bytes_in_flight(size_t lane) const { return lanes_[lane].bytes_in_flight; }
 
+  uint64_t posted_bytes() const { return posted_bytes_; }
+  double longest_wait() const { return longest_wait_; }
+
   // Posts a chain of messages, of which only the last is signalled.
   Result<> post(size_t lane, int messages, uint64_t bytes);
   // As Completions::wait(). A failed work request is an error, and used receive requests are replaced.
@@ -82,6 +85,8 @@ class RdmaLink {
   RdmaAddress peer_;
   uint32_t inline_bytes_ = 0;
   uint64_t slot_bytes_ = 0;
+  uint64_t posted_bytes_ = 0;
+  double longest_wait_ = 0;
   std::vector<uint64_t> filled_;
 
   Completions completions_;

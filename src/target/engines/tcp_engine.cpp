@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <linux/sockios.h>
-#include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -22,6 +21,7 @@
 #include "target/engines/fault.h"
 #include "target/engines/memory.h"
 #include "target/engines/pacing.h"
+#include "target/engines/socket_address.h"
 
 namespace railcheck::engines {
 namespace {
@@ -34,27 +34,6 @@ constexpr uint64_t kLargestTcpMessage = 16 * kMiB;
 constexpr uint64_t kReceiveBytes = 256 * kKiB;
 constexpr uint64_t kReceiptBytes = 8;
 constexpr double kAckPollSeconds = 0.002;
-
-union SocketAddress {
-  sockaddr_in6 v6;  // the largest comes first, so that {} clears all
-  sockaddr_in v4;
-  sockaddr any;
-};
-
-Result<SocketAddress> socket_address(const std::string& text, const std::string& interface, int port) {
-  const std::optional<IpAddress> ip = IpAddress::parse(text);
-  if (!ip || ip->is_unspecified()) return fail_as(FlowError::unavailable, "there is no IP address to use");
-  SocketAddress address{};
-  if (ip->is_v4()) {
-    address.v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
-    std::memcpy(&address.v4.sin_addr, &ip->bytes[12], sizeof address.v4.sin_addr);
-  } else {
-    address.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
-    std::memcpy(&address.v6.sin6_addr, ip->bytes.data(), ip->bytes.size());
-    if (ip->is_link_local()) address.v6.sin6_scope_id = if_nametoindex(interface.c_str());
-  }
-  return address;
-}
 
 Result<Fd> bound_socket(const TcpEnd& end) {
   const SocketAddress address = TRY(socket_address(end.address, end.interface, 0));

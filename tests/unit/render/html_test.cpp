@@ -17,13 +17,13 @@ Measurement a_to_b(std::optional<double> gbps, Status status) {
           .error = gbps ? std::nullopt : std::optional("no answer")};
 }
 
-TEST(HeatMap, ARetestTakesThePlaceOfTheFirstFigure) {
+TEST(HeatMap, AGoodRetestDoesNotHideTheFirstFigure) {
   Report report{.measurements = {a_to_b(196, Status::info)}};
   EXPECT_TRUE(contains(heat_maps_section(report), "<td class=\"h2\""));
   report.measurements.push_back(a_to_b(388, Status::pass));
   report.measurements.back().purpose = Purpose::retest;
   const std::string html = heat_maps_section(report);
-  EXPECT_TRUE(contains(html, ">388") && !contains(html, "<td class=\"h2\"")) << html;
+  EXPECT_TRUE(!contains(html, ">388") && contains(html, "<td class=\"h2\"")) << html;
 }
 
 TEST(HeatMap, OnlyAnErrorThatCountsIsDrawnAsAFailure) {

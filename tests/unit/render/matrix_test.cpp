@@ -38,7 +38,7 @@ TEST(Matrix, ASmallFleetIsDrawnFromRowToColumn) {
             "  n2      391  -     -\n");
 }
 
-TEST(Matrix, ARetestTakesThePlaceOfTheFirstFigure) {
+TEST(Matrix, AGoodRetestDoesNotHideTheFirstFigure) {
   Report report = ring_of(3);
   Measurement retest = report.measurements[0];
   retest.purpose = Purpose::retest;
@@ -46,7 +46,7 @@ TEST(Matrix, ARetestTakesThePlaceOfTheFirstFigure) {
   retest.gbps = 388;
   report.measurements.push_back(retest);
   const std::string text = render_measurements(report, false);
-  EXPECT_TRUE(contains(text, "388") && !contains(text, "196")) << text;
+  EXPECT_TRUE(!contains(text, "388") && contains(text, "196")) << text;
 }
 
 TEST(Matrix, ALargeFleetShowsOnlyItsBadRows) {

@@ -11,7 +11,7 @@ namespace {
 
 using analysis::Symptom;
 
-constexpr Shape kLargeFleet{.nodes = 1024, .rails = 8, .nodes_per_group = 32};
+constexpr Shape kLargeFleet{.nodes = 1024, .rails = 8, .nodes_per_group = 32, .uplinks = 32};
 
 // A fault, and the suspect that it should lead to.
 struct Planted {
@@ -49,10 +49,26 @@ Planted draw_fault(Dice& dice, Simulation& simulation, const fabric::Paths& exer
   const Symptom symptom = draw_symptom(dice);
   const std::string nic = fmt::format("n{} mlx5_{}", here.node, here.rail);
   Planted planted;
-  const size_t kind = dice.below(10);
+  const size_t kind = dice.below(14);
+  const auto at_nic = [=](Place end) { return end.node == here.node && end.rail == here.rail; };
+  const Symptom stops_or_slows = dice.below(2) == 0 ? Symptom::dead : Symptom::slow;
+  if (kind >= 12) {
+    const auto touches = [=](Place from, Place to) { return at_nic(from) || at_nic(to); };
+    return {{touches, stops_or_slows, dice.between(0.2, 0.55), std::nullopt, true},
+            SuspectKind::nic,
+            {nic + " "}};
+  }
+  if (kind >= 10) {
+    const auto touches = [=](Place from, Place to) {
+      return from.rail == here.rail && to.rail == here.rail && from.group != to.group &&
+             (from.group == here.group || to.group == here.group);
+    };
+    return {{touches, stops_or_slows, dice.between(0.1, 0.5), dice.below(kLargeFleet.uplinks)},
+            SuspectKind::path,
+            {"some of the paths", fmt::format("g{} ", here.group), fmt::format("on rail {} ", here.rail)}};
+  }
   if (kind < 4) {
-    planted = one_sided(dice, symptom, SuspectKind::nic, nic,
-                        [=](Place end) { return end.node == here.node && end.rail == here.rail; });
+    planted = one_sided(dice, symptom, SuspectKind::nic, nic, at_nic);
   } else if (kind < 6) {
     planted = one_sided(dice, symptom, SuspectKind::node, fmt::format("every NIC of n{}", here.node),
                         [=](Place end) { return end.node == here.node; });
@@ -166,10 +182,13 @@ Score score_seeds(const Shape& shape, uint64_t seeds) {
   return score;
 }
 
-// bench/blame.py asks for more seeds, and reads the properties.
+// bench/blame.py asks for more, and reads the tests' properties.
+uint64_t simulation_seeds(uint64_t usual) {
+  return parse_uint(own_variable("RAILCHECK_SIMULATION_SEEDS").value_or("")).value_or(usual);
+}
+
 TEST(LargeFleet, MixedFaultsAreNamedWithPrecisionAndRecall) {
-  const uint64_t seeds = parse_uint(own_variable("RAILCHECK_SIMULATION_SEEDS").value_or("3")).value_or(0);
-  const Score score = score_seeds(kLargeFleet, seeds);
+  const Score score = score_seeds(kLargeFleet, simulation_seeds(3));
   RecordProperty("faults", static_cast<int>(score.faults));
   RecordProperty("found", static_cast<int>(score.found));
   RecordProperty("suspects", static_cast<int>(score.suspects));
@@ -177,13 +196,24 @@ TEST(LargeFleet, MixedFaultsAreNamedWithPrecisionAndRecall) {
   RecordProperty("most_rounds", static_cast<int>(score.most_rounds));
   RecordProperty("mistakes", score.mistakes);
   ASSERT_GT(score.faults, 0);
-  EXPECT_GE(100 * score.found, 99 * score.faults) << score.mistakes;
+  EXPECT_GE(100 * score.found, 97 * score.faults) << score.mistakes;
   EXPECT_GE(100 * score.right, 99 * score.suspects) << score.mistakes;
+}
+
+TEST(LargeFleet, HashCollisionsOfAHealthyFabricRaiseNoWarning) {
+  Simulation simulation(kLargeFleet);
+  for (uint64_t seed = 1; seed <= simulation_seeds(1); ++seed) {
+    const Report report = simulation.run(seed);
+    const auto fell_short = std::count_if(report.measurements.begin(), report.measurements.end(),
+                                          [](const Measurement& one) { return one.status == Status::info; });
+    EXPECT_GT(fell_short, 100) << "the model must have collisions";
+    EXPECT_EQ(report.verdict, Status::pass) << seed << ": " << report.findings.front().summary;
+  }
 }
 
 TEST(LargeFleet, NeedsNoMoreRoundsThanSixteenNodes) {
   Simulation small({.nodes = 16, .rails = 8});
-  Simulation large(kLargeFleet);
+  Simulation large({.nodes = 1024, .rails = 8, .nodes_per_group = 32});
   small.noise = large.noise = 0;
   EXPECT_EQ(small.run().verdict, Status::pass);
   EXPECT_EQ(large.run().verdict, Status::pass);

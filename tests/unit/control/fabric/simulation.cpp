@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/text.h"
+
 namespace railcheck::test {
 namespace {
 
@@ -110,7 +112,11 @@ fabric::TestContext Simulation::context() {
 fabric::PairwiseTest Simulation::test() {
   return {.probe = [this](const fabric::Flow& flow, const fabric::TestOptions&) { return measure(flow); },
           .verbs = {Verb::write},
-          .reaches = true};
+          .reaches = true,
+          .lanes =
+              [this](const fabric::FlowEnd&, const fabric::FlowEnd&, const fabric::TestOptions&) {
+                return shape_.uplinks > 0 ? options.queue_pairs.value_or(16) : 1;
+              }};
 }
 
 const fabric::Participants& Simulation::participants() {
@@ -129,11 +135,35 @@ Place Simulation::place_of(const fabric::FlowEnd& end) const {
 
 Report Simulation::run(uint64_t seed) {
   dice_ = Dice(seed);
+  options.label_seed = seed;
   const fabric::Participants& ports = participants();
   Report report = enrolment_;
   rounds = fabric::run_pairwise(context(), "rdma", test(), ports, report);
   conclude(report, false);
   return report;
+}
+
+// While the whole fleet sends, an uplink carries as many queue pairs as a NIC does, on average. They share it
+// equally.
+void Simulation::hash_lanes(const fabric::Flow& flow, Place from, Place to, analysis::Reading& reading) {
+  const int lanes = flow.metric == Metric::bandwidth && !flow.lane ? options.queue_pairs.value_or(16) : 1;
+  const bool loaded =
+      stage.starts_with("rdma: ") || (contains(stage, "all rails") && !contains(stage, "1 of 1"));
+  double sum = 0;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const size_t uplink =
+        Dice((((from.node << 16U) + to.node) << 16U) + flow.first_label + flow.lane.value_or(lane))
+            .below(shape_.uplinks);
+    double share = loaded ? 1 / std::max(1.0, 1 + lanes + (std::sqrt(lanes) * dice_.normal())) : 1;
+    for (const Fault& fault : faults) {
+      if (fault.uplink != uplink || !fault.touches(from, to)) continue;
+      if (fault.symptom == analysis::Symptom::dead) reading.error = FlowError::dead;
+      share *= fault.share;
+    }
+    reading.lane_gbps.push_back(share * kSimulatedGbps);
+    sum += share;
+  }
+  *reading.gbps *= std::min(sum, 1.0);
 }
 
 analysis::Reading Simulation::measure(const fabric::Flow& flow) {
@@ -143,7 +173,10 @@ analysis::Reading Simulation::measure(const fabric::Flow& flow) {
   const Place to = place_of(flow.to);
   const double chance = 1 + noise * dice_.normal();
   analysis::Reading reading{.gbps = kSimulatedGbps * chance, .usec = 3 * chance};
+  if (shape_.uplinks > 0 && from.group != to.group) hash_lanes(flow, from, to, reading);
   for (const Fault& fault : faults) {
+    if (fault.uplink || (fault.comes_and_goes && dice_.below(20) >= (flow.seconds >= 3 ? 19U : 10U)))
+      continue;
     // Acknowledgements travel the other way, so what is cut one way is dead both ways.
     const bool cut = fault.symptom == Symptom::dead && (fault.touches(from, to) || fault.touches(to, from));
     if (!cut && !fault.touches(from, to)) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-// A fleet that exists only as numbers, behind the real roster, planner, runner and blame.
+// A fleet that exists only as numbers, behind the real participants, planner, runner and blame.
 
 #include <deque>
 #include <functional>
@@ -40,6 +40,7 @@ struct Shape {
   size_t nodes_per_group = 0;  // 0 for no groups
   size_t prefill_nodes = 0;    // if there are any, the others decode
   bool software = false;
+  size_t uplinks = 0;  // of each group on each rail, over which queue pairs are hashed; 0 for one flat switch
 };
 
 struct Place {
@@ -52,7 +53,9 @@ struct Place {
 struct Fault {
   std::function<bool(Place from, Place to)> touches;
   analysis::Symptom symptom = analysis::Symptom::dead;
-  double share = 0.5;  // of the bandwidth that a slow path keeps
+  double share = 0.5;            // of the bandwidth that a slow path keeps
+  std::optional<size_t> uplink;  // only the queue pairs that are hashed onto this one meet it
+  bool comes_and_goes = false;   // half of the short measurements meet it, and nearly all long ones
 };
 
 // Opens streams as the real fleet does: at most `capacity`, closing idle ones to make room.
@@ -90,7 +93,7 @@ class Simulation {
   std::vector<Fault> faults;
   double noise = 0.02;  // the standard deviation of each figure
   size_t threads = 1;
-  // Sees each reading before the campaign does, and may change it.
+  // Sees each reading before the runner does, and may change it.
   std::function<void(const fabric::Flow&, Place from, Place to, analysis::Reading&)> meddle;
 
   size_t rounds = 0;  // of the last run
@@ -101,6 +104,7 @@ class Simulation {
   fabric::PairwiseTest test();
   Place place_of(const fabric::FlowEnd& end) const;
   analysis::Reading measure(const fabric::Flow& flow);
+  void hash_lanes(const fabric::Flow& flow, Place from, Place to, analysis::Reading& reading);
 
   Shape shape_;
   std::vector<const analysis::Topology*> targets_;

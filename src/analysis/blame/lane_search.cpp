@@ -1,0 +1,141 @@
+#include "analysis/blame/lane_search.h"
+
+#include <numeric>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace railcheck::analysis {
+namespace {
+
+// With two spines, this many lanes all take the bad one once in 256 times.
+constexpr size_t kBadLanesOfABadNic = 8;
+constexpr size_t kLeastLanesTried = 4;
+// Collisions with other flows cost a lane half its rate often, and more seldom.
+constexpr double kSuspectLaneShare = 0.45;
+// One lane in 16 that loses 1% of its packets.
+constexpr double kSuspectLoss = 0.0003;
+
+const std::vector<double>& lane_rates(const Trial& trial) { return trial.samples.back().reading.lane_gbps; }
+
+bool is_bad_lane(const Trial& trial) {
+  const Sample& sample = *trial.worst();
+  return sample.grade.symptom > Symptom::slow || sample.grade.lossy ||
+         (sample.grade.expected && sample.figure() < *sample.grade.expected * kDisturbedShare);
+}
+
+std::string lane_behaviour(const Trial& trial) {
+  const Sample& sample = *trial.worst();
+  if (sample.grade.symptom == Symptom::black_hole) return "drop full-size packets";
+  if (sample.grade.symptom > Symptom::slow) return "carry no traffic";
+  return sample.grade.lossy ? "lose packets" : "are slow";
+}
+
+std::string lane_ports(const std::vector<const Trial*>& trials) {
+  Strings ports;
+  for (const Trial* trial : trials) ports.push_back(std::to_string(source_port(*trial)));
+  return list_of(ports);
+}
+
+// The leaf or the two leaves that all the bad paths have in common.
+std::string between_leaves(const Layout& layout, const std::vector<LaneSearch>& searches) {
+  Strings common;
+  for (const size_t port : {searches.front().path().from, searches.front().path().to})
+    add_unique(common, layout.ports[port].leaf);
+  std::sort(common.begin(), common.end(), natural_less);
+  if (common.size() < 2 || has(common, "")) return "between the leaves";
+  for (const LaneSearch& search : searches) {
+    std::erase_if(common, [&](const std::string& leaf) {
+      return layout.ports[search.path().from].leaf != leaf && layout.ports[search.path().to].leaf != leaf;
+    });
+  }
+  if (common.empty()) return "between the leaves";
+  return common.size() == 2 ? "between the leaves " + list_of(common)
+                            : "to or from the leaf " + common.front();
+}
+
+}  // namespace
+
+bool has_suspect_lanes(const Trial& trial) {
+  if (trial.samples.empty() || lane_rates(trial).size() < 2) return false;
+  return trial.loss >= kSuspectLoss || trial.slowest_lane_share() < kSuspectLaneShare;
+}
+
+// The slowest and the fastest take turns, so that a bad and a good one are met early.
+LaneSearch::LaneSearch(const Trial& flow, int lanes) : flow_(&flow) {
+  std::vector<int> sorted(lanes);
+  std::iota(sorted.begin(), sorted.end(), 0);
+  const std::vector<double>& rates = lane_rates(flow);
+  if (rates.size() == sorted.size())
+    std::stable_sort(sorted.begin(), sorted.end(), [&](int a, int b) { return rates[a] < rates[b]; });
+  for (size_t turn = 0; turn < sorted.size(); ++turn)
+    order_.push_back(sorted[turn % 2 == 0 ? turn / 2 : sorted.size() - 1 - (turn / 2)]);
+}
+
+bool LaneSearch::is_repeating() const {
+  return !bad_.empty() && !good_.empty() && tried() >= std::min(kLeastLanesTried, order_.size());
+}
+
+std::optional<int> LaneSearch::next() const {
+  if (given_up_ || found()) return std::nullopt;
+  if (is_repeating()) {
+    const std::vector<const Trial*>& side = repeats_ % 2 == 0 ? bad_ : good_;
+    return side[repeats_ / 2 % side.size()]->lane;
+  }
+  // Loss need not slow a lane, and a dead flow has no rates; else the slowest lanes are the only suspects.
+  const bool rates_tell = flow_->loss < kSuspectLoss && !lane_rates(*flow_).empty();
+  if (tried() == order_.size() || (good_.empty() && tried() == kBadLanesOfABadNic) ||
+      (bad_.empty() && rates_tell && tried() == 3)) {
+    return std::nullopt;
+  }
+  return order_[tried()];
+}
+
+void LaneSearch::add(const Trial& lane_alone) {
+  if (lane_alone.worst() == nullptr) {
+    given_up_ = true;
+  } else if (!is_repeating()) {
+    (is_bad_lane(lane_alone) ? bad_ : good_).push_back(&lane_alone);
+  } else if (is_bad_lane(lane_alone) == (repeats_ % 2 == 0)) {
+    ++repeats_;
+  } else {
+    given_up_ = true;
+  }
+}
+
+void report_hashed_paths(const Layout& layout, const std::vector<LaneSearch>& searches,
+                         const std::string& hop, Report& report) {
+  const Trial& example = *searches.front().bad().front();
+  const std::string& rail = layout.rails[layout.ports[example.path.from].rail];
+  Suspect suspect{.kind = SuspectKind::path,
+                  .subject = rail,
+                  .summary = fmt::format("some of the paths {} on {} {}", between_leaves(layout, searches),
+                                         rail, lane_behaviour(example))};
+  for (const LaneSearch& search : searches) {
+    suspect.evidence.push_back(
+        fmt::format("From {} ({}) to {} ({}), UDP to port 4791 is bad from source port {}, and good from {}.",
+                    layout.ports[search.path().from].address, layout.name(search.path().from),
+                    layout.ports[search.path().to].address, layout.name(search.path().to),
+                    lane_ports(search.bad()), lane_ports(search.good())));
+  }
+  if (!hop.empty()) suspect.evidence.push_back(fmt::format("Only the bad paths pass the hop {}.", hop));
+  const Sample& sample = *example.worst();
+  Finding finding{
+      .check = kTestHashedPaths,
+      .status = Status::fail,
+      .subject = rail,
+      .summary = suspect.summary,
+      .observed = sample.grade.lossy ? format_number(example.loss * 100) + "% of packets lost"
+                  : sample.figure()  ? format_gbps(*sample.figure())
+                                     : sample.reading.message,
+      .basis = "other queue pairs between the same two NICs",
+      .fix = "have the network team follow these flows through the switches' hash, and check that link",
+      .owner = Owner::switch_};
+  finding.consequence =
+      fmt::format("A queue pair that is hashed onto one holds up its whole transfer ({}). {}",
+                  finding.observed, suspect.evidence.front());
+  report.findings.push_back(std::move(finding));
+  report.suspects.push_back(std::move(suspect));
+}
+
+}  // namespace railcheck::analysis

@@ -1,0 +1,215 @@
+// Before a NIC is blamed on a routed fabric, its bad flow is run again one queue pair at a time.
+
+#include <set>
+
+#include "analysis/blame/lane_search.h"
+#include "base/interrupt.h"
+#include "control/fabric/pairwise_run.h"
+
+namespace railcheck::fabric {
+namespace {
+
+using analysis::Cause;
+using analysis::LaneSearch;
+using analysis::Symptom;
+
+constexpr int kMostBatches = 6;
+// Of flows that accuse no NIC. More than one shows whether the bad paths have a leaf in common.
+constexpr size_t kMostSamplesOfARail = 3;
+// Long enough to lose a few packets in a hundred.
+constexpr double kSoftwareLaneSeconds = 1.5;
+constexpr double kHardwareLaneSeconds = 0.2;
+
+class HashedPaths {
+ public:
+  HashedPaths(PairwiseRun& pairwise, analysis::RetestPlanner& planner, const analysis::Judge& judge,
+              Series series)
+      : pairwise_(pairwise), layout_(pairwise.layout()), planner_(planner), judge_(judge), series_(series) {}
+
+  std::vector<Cause> run(Report& report) {
+    for (int batch = 0; batch < kMostBatches && !interrupted(); ++batch) {
+      std::vector<LaneSearch> searches = next_searches();
+      if (searches.empty()) break;
+      run_lanes(searches);
+      for (const LaneSearch& search : searches) {
+        if (search.found()) accept(search);
+      }
+    }
+    std::vector<Cause> causes;
+    for (const auto& [rail, searches] : found_) {
+      analysis::report_hashed_paths(layout_, searches, parting_hop(searches.front()), report);
+      causes.push_back({{analysis::Scope::rail, rail},
+                        std::max(Symptom::slow, searches.front().bad().front()->worst()->grade.symptom)});
+    }
+    for (LoggedTrial& logged : pairwise_.log()) {
+      if (is_hashed(logged.trial.path) && found_.contains(rail_of(logged.trial.path)))
+        logged.if_bad = Status::fail;
+    }
+    return causes;
+  }
+
+ private:
+  size_t rail_of(Path path) const { return layout_.ports[path.from].rail; }
+
+  bool is_hashed(Path path) const {
+    const size_t group = layout_.ports[path.from].group;
+    return pairwise_.lanes(path) > 1 && layout_.leaves_node(path) && !layout_.crosses_rails(path) &&
+           (group == analysis::kNone || group != layout_.ports[path.to].group);
+  }
+
+  // Whether a cause has a bad path that no hash explains, or has died on so many labels that none does.
+  bool is_beyond_doubt(const Cause& cause) const {
+    constexpr size_t kDeadLabels = 6;
+    size_t dead_labels = 0;
+    for (const size_t index : cause.observations) {
+      const Trial& trial = *planner_.history(index).decisive;
+      if (!is_hashed(trial.path)) return true;
+      dead_labels += trial.samples.front().reading.error && trial.samples.front().series.small() ? 1 : 0;
+    }
+    return cause.symptom == Symptom::corrupt || cause.symptom == Symptom::late ||
+           (dead_labels >= kDeadLabels && dead_labels == cause.observations.size() && !has_good_path(cause));
+  }
+
+  bool has_good_path(const Cause& cause) const {
+    return find_where(planner_.observations(), [&](const analysis::Observation& seen) {
+             return seen.symptom == Symptom::none && covers(layout_, cause.part, seen.path);
+           }) != nullptr;
+  }
+
+  // One for each rail at a time, since two single queue pairs that share an uplink halve each other.
+  std::vector<LaneSearch> next_searches() {
+    std::map<size_t, const Trial*> chosen;
+    const auto choose = [&](const Trial& flow) {
+      const PortMask& usable = pairwise_.runner().usable();
+      if (!usable[flow.path.from] || !usable[flow.path.to] || tried_.contains(flow.path)) return false;
+      if (!chosen.try_emplace(rail_of(flow.path), &flow).second) return false;
+      tried_.insert(flow.path);
+      return true;
+    };
+    std::vector<const Trial*> samples;
+    std::set<Path> accused;
+    for (const Cause& cause : planner_.causes()) {
+      const Trial& flow = *planner_.history(cause.observations.front()).decisive;
+      for (const size_t index : cause.observations) accused.insert(planner_.observations()[index].path);
+      if (is_beyond_doubt(cause) || tried_parts_.contains(cause.part)) continue;
+      if (cause.part.scope == analysis::Scope::path) {
+        samples.push_back(&flow);
+      } else if (choose(flow)) {
+        tried_parts_.insert(cause.part);
+      }
+    }
+    const size_t accusing = samples.size();
+    for (const LoggedTrial& logged : pairwise_.log()) {
+      const Trial& flow = logged.trial;
+      if (is_hashed(flow.path) && analysis::has_suspect_lanes(flow) && !accused.contains(flow.path))
+        samples.push_back(&flow);
+    }
+    std::stable_sort(samples.begin() + static_cast<ptrdiff_t>(accusing), samples.end(),
+                     [](const Trial* a, const Trial* b) {
+                       return std::pair(-a->loss, a->slowest_lane_share()) <
+                              std::pair(-b->loss, b->slowest_lane_share());
+                     });
+    for (const Trial* flow : samples) {
+      size_t& taken = samples_taken_[rail_of(flow->path)];
+      if (taken < kMostSamplesOfARail && tells_more(flow->path) && choose(*flow)) ++taken;
+    }
+    std::vector<LaneSearch> searches;
+    searches.reserve(chosen.size());
+    for (const auto& [rail, flow] : chosen) searches.emplace_back(*flow, pairwise_.lanes(flow->path));
+    return searches;
+  }
+
+  // Another flow between the same two leaves would only find the same link again.
+  bool tells_more(Path path) const {
+    const auto found = found_.find(rail_of(path));
+    const auto leaves = [&](Path one) {
+      return std::set{layout_.ports[one.from].leaf, layout_.ports[one.to].leaf};
+    };
+    return found == found_.end() || find_where(found->second, [&](const LaneSearch& search) {
+                                      return leaves(search.path()) == leaves(path);
+                                    }) == nullptr;
+  }
+
+  void run_lanes(std::vector<LaneSearch>& searches) {
+    const bool software = layout_.ports[searches.front().path().from].software;
+    for (;;) {
+      std::map<Path, LaneSearch*> going;
+      Paths paths;
+      for (LaneSearch& search : searches) {
+        if (!search.next()) continue;
+        going[search.path()] = &search;
+        paths.push_back(search.path());
+      }
+      const Job job{.name = "one queue pair at a time",
+                    .series = [&](Path) { return std::vector{series_}; },
+                    .watch_counters = true,
+                    .seconds = software ? kSoftwareLaneSeconds : kHardwareLaneSeconds,
+                    .lane = [&](Path path) { return *going.at(path)->next(); }};
+      std::vector<Trial> trials = pairwise_.run(pairwise_.schedule(paths, Exclusive::port), job);
+      if (trials.empty()) return;
+      for (Trial& trial : trials) {
+        LaneSearch& search = *going.at(trial.path);
+        search.add(pairwise_.keep(std::move(trial), judge_, Stage::lanes).trial);
+      }
+    }
+  }
+
+  // The rail's other bad flows are taken to meet the same link, unless they accuse a part with no good path
+  // at all.
+  void accept(const LaneSearch& search) {
+    const size_t rail = rail_of(search.path());
+    found_[rail].push_back(search);
+    std::set<Path> explained;
+    for (const Cause& cause : planner_.causes()) {
+      const auto is_searched = [&](size_t index) {
+        return planner_.observations()[index].path == search.path();
+      };
+      if (is_beyond_doubt(cause) || (cause.part.scope != analysis::Scope::path && !has_good_path(cause) &&
+                                     find_where(cause.observations, is_searched) == nullptr)) {
+        continue;
+      }
+      for (const size_t index : cause.observations) explained.insert(planner_.observations()[index].path);
+    }
+    planner_.forget([&](Path path) {
+      return rail_of(path) == rail && is_hashed(path) &&
+             (explained.contains(path) || planner_.symptom_on(path) == Symptom::none);
+    });
+  }
+
+  // The first router that all the bad queue pairs pass, and none of the good ones.
+  std::string parting_hop(const LaneSearch& search) const {
+    const auto hops = [&](const Trial* lane) {
+      return pairwise_.trace(search.path(), analysis::source_port(*lane));
+    };
+    Strings common = hops(search.bad().front());
+    for (const bool bad : {true, false}) {
+      for (const Trial* lane : bad ? search.bad() : search.good()) {
+        if (common.empty()) return "";
+        const Strings own = hops(lane);
+        if (own.empty()) return "";
+        std::erase_if(common, [&](const std::string& hop) { return has(own, hop) != bad; });
+      }
+    }
+    return common.empty() ? "" : common.front();
+  }
+
+  PairwiseRun& pairwise_;
+  const Layout& layout_;
+  analysis::RetestPlanner& planner_;
+  const analysis::Judge& judge_;
+  Series series_;
+  std::set<Path> tried_;
+  std::set<analysis::Part> tried_parts_;
+  std::map<size_t, size_t> samples_taken_;           // by rail
+  std::map<size_t, std::vector<LaneSearch>> found_;  // by rail
+};
+
+}  // namespace
+
+std::vector<Cause> find_hashed_paths(PairwiseRun& pairwise, analysis::RetestPlanner& planner,
+                                     const analysis::Judge& judge, Report& report) {
+  const std::optional<Series> series = pairwise.load_series();
+  return series ? HashedPaths(pairwise, planner, judge, *series).run(report) : std::vector<Cause>{};
+}
+
+}  // namespace railcheck::fabric
