@@ -130,6 +130,11 @@ void follow_up(PairwiseRun& pairwise, analysis::RetestPlanner& planner, const an
   });
   soak(pairwise, alive, judge, report);
   auto intermittent = watch_ports(pairwise, judge, is_steady);
+  // A port that comes and goes can fail in one direction often enough to pass for a steady fault.
+  std::erase_if(steady, [&](const analysis::Cause& cause) {
+    const auto is_it = [&](size_t port) { return layout.ports[port].physical == cause.part.first; };
+    return cause.part.scope == analysis::Scope::nic && std::ranges::any_of(intermittent->pinned(), is_it);
+  });
   planner.forget([&](Path path) { return intermittent->is_pinned(path) && !is_steady(path); });
   pairwise.confirm_causes(planner, judge, Stage::matrix);
   pairwise.report_causes(planner, Stage::matrix, pairwise.wording(), report);

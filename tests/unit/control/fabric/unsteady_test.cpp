@@ -23,12 +23,13 @@ TEST(Intermittent, APortThatStopsOrSlowsHalfTheTimeIsPinned) {
   for (const Symptom symptom : {Symptom::dead, Symptom::slow}) {
     Simulation simulation({.software = true});
     simulation.faults = {{.touches = touches_n2_rail1, .symptom = symptom, .comes_and_goes = true}};
-    int pinned = 0;
+    Strings wrong;
     for (uint64_t seed = 1; seed <= 20; ++seed) {
       const Strings suspects = suspects_of(simulation.run(seed));
-      pinned += suspects.size() == 1 && suspects.front().starts_with("n2 mlx5_1 ") ? 1 : 0;
+      if (suspects.size() != 1 || !suspects.front().starts_with("n2 mlx5_1 "))
+        wrong.push_back(fmt::format("seed {}: {}", seed, join(suspects, "; ")));
     }
-    EXPECT_GE(pinned, 18) << name_of(symptom);
+    EXPECT_LE(wrong.size(), 2) << join(wrong, "\n");
   }
 }
 
