@@ -31,10 +31,19 @@ std::string lane_behaviour(const Trial& trial) {
   return sample.grade.lossy ? "lose packets" : "are slow";
 }
 
-std::string lane_ports(const std::vector<const Trial*>& trials) {
-  Strings ports;
-  for (const Trial* trial : trials) ports.push_back(std::to_string(source_port(*trial)));
-  return list_of(ports);
+std::string lanes_text(const Layout& layout, const LaneSearch& search) {
+  const Port& from = layout.ports[search.path().from];
+  const auto listed = [&](const std::vector<const Trial*>& trials) {
+    Strings numbers;
+    for (const Trial* trial : trials)
+      numbers.push_back(std::to_string(source_port(*trial) - (from.infiniband ? kFirstRocePort : 0)));
+    return list_of(numbers);
+  };
+  return fmt::format(
+      "From {} ({}) to {} ({}), {} {}, and good with {}.", from.address, layout.name(search.path().from),
+      layout.ports[search.path().to].address, layout.name(search.path().to),
+      from.infiniband ? "traffic is bad with flow label" : "UDP to port 4791 is bad with source port",
+      listed(search.bad()), listed(search.good()));
 }
 
 // The leaf or the two leaves that all the bad paths have in common.
@@ -106,24 +115,20 @@ void LaneSearch::add(const Trial& lane_alone) {
 void report_hashed_paths(const Layout& layout, const std::vector<LaneSearch>& searches,
                          const std::string& hop, Report& report) {
   const Trial& example = *searches.front().bad().front();
-  const std::string& rail = layout.rails[layout.ports[example.path.from].rail];
+  const std::string rail =
+      layout.crosses_rails(example.path) ? "" : layout.rails[layout.ports[example.path.from].rail];
+  const std::string where =
+      rail.empty() ? "between the rails" : between_leaves(layout, searches) + " on " + rail;
   Suspect suspect{.kind = SuspectKind::path,
-                  .subject = rail,
-                  .summary = fmt::format("some of the paths {} on {} {}", between_leaves(layout, searches),
-                                         rail, lane_behaviour(example))};
-  for (const LaneSearch& search : searches) {
-    suspect.evidence.push_back(
-        fmt::format("From {} ({}) to {} ({}), UDP to port 4791 is bad from source port {}, and good from {}.",
-                    layout.ports[search.path().from].address, layout.name(search.path().from),
-                    layout.ports[search.path().to].address, layout.name(search.path().to),
-                    lane_ports(search.bad()), lane_ports(search.good())));
-  }
+                  .subject = rail.empty() ? "fabric" : rail,
+                  .summary = fmt::format("some of the paths {} {}", where, lane_behaviour(example))};
+  for (const LaneSearch& search : searches) suspect.evidence.push_back(lanes_text(layout, search));
   if (!hop.empty()) suspect.evidence.push_back(fmt::format("Only the bad paths pass the hop {}.", hop));
   const Sample& sample = *example.worst();
   Finding finding{
       .check = kTestHashedPaths,
       .status = Status::fail,
-      .subject = rail,
+      .subject = suspect.subject,
       .summary = suspect.summary,
       .observed = sample.grade.lossy ? format_number(example.loss * 100) + "% of packets lost"
                   : sample.figure()  ? format_gbps(*sample.figure())

@@ -36,6 +36,7 @@ struct Port {
   std::string role;  // its target's: prefill, decode or empty
   std::string address;
   std::string leaf;  // its group, or else its subnet; empty if neither is known
+  bool infiniband = false;
   bool software = false;
   bool side_channel = false;
   bool gpu_memory = false;

@@ -32,13 +32,17 @@ class HashedPaths {
       if (searches.empty()) break;
       run_lanes(searches);
       for (const LaneSearch& search : searches) {
-        if (search.found()) accept(search);
+        if (!search.found()) continue;
+        found_[rail_of(search.path())].push_back(search);
+        with_bad_lanes_.insert(search.path());
       }
+      if (!found_.empty()) forget_explained(false);
     }
+    if (!found_.empty()) forget_explained(true);
     std::vector<Cause> causes;
     for (const auto& [rail, searches] : found_) {
       analysis::report_hashed_paths(layout_, searches, parting_hop(searches.front()), report);
-      causes.push_back({{analysis::Scope::rail, rail},
+      causes.push_back({{rail == analysis::kNone ? analysis::Scope::fabric : analysis::Scope::rail, rail},
                         std::max(Symptom::slow, searches.front().bad().front()->worst()->grade.symptom)});
     }
     for (LoggedTrial& logged : pairwise_.log()) {
@@ -49,12 +53,16 @@ class HashedPaths {
   }
 
  private:
-  size_t rail_of(Path path) const { return layout_.ports[path.from].rail; }
+  // kNone for a path between rails, as those of one node alone are.
+  size_t rail_of(Path path) const {
+    return layout_.crosses_rails(path) ? analysis::kNone : layout_.ports[path.from].rail;
+  }
 
   bool is_hashed(Path path) const {
     const size_t group = layout_.ports[path.from].group;
-    return pairwise_.lanes(path) > 1 && layout_.leaves_node(path) && !layout_.crosses_rails(path) &&
-           (group == analysis::kNone || group != layout_.ports[path.to].group);
+    return pairwise_.lanes(path) > 1 &&
+           layout_.ports[path.from].physical != layout_.ports[path.to].physical &&
+           (group == analysis::kNone || group != layout_.ports[path.to].group || layout_.crosses_rails(path));
   }
 
   // Whether a cause has a bad path that no hash explains, or has died on so many labels that none does.
@@ -154,26 +162,24 @@ class HashedPaths {
     }
   }
 
-  // The rail's other bad flows are taken to meet the same link, unless they accuse a part with no good path
-  // at all.
-  void accept(const LaneSearch& search) {
-    const size_t rail = rail_of(search.path());
-    found_[rail].push_back(search);
-    std::set<Path> explained;
+  // The rail's other bad flows are taken to meet the same link. Those that accuse a part with no good path at
+  // all wait for a search of their own, for as long as there are searches left.
+  void forget_explained(bool last) {
+    std::set<Path> kept;
     for (const Cause& cause : planner_.causes()) {
-      const auto is_searched = [&](size_t index) {
-        return planner_.observations()[index].path == search.path();
+      const auto showed_bad_lanes = [&](size_t index) {
+        return with_bad_lanes_.contains(planner_.observations()[index].path);
       };
-      if (is_beyond_doubt(cause) || (cause.part.scope != analysis::Scope::path && !has_good_path(cause) &&
-                                     find_where(cause.observations, is_searched) == nullptr)) {
-        continue;
+      const bool waits = !last && cause.part.scope != analysis::Scope::path && !has_good_path(cause);
+      const bool stands =
+          is_beyond_doubt(cause) || ((waits || tried_parts_.contains(cause.part)) &&
+                                     find_where(cause.observations, showed_bad_lanes) == nullptr);
+      for (const size_t index : cause.observations) {
+        if (stands) kept.insert(planner_.observations()[index].path);
       }
-      for (const size_t index : cause.observations) explained.insert(planner_.observations()[index].path);
     }
-    planner_.forget([&](Path path) {
-      return rail_of(path) == rail && is_hashed(path) &&
-             (explained.contains(path) || planner_.symptom_on(path) == Symptom::none);
-    });
+    planner_.forget(
+        [&](Path path) { return found_.contains(rail_of(path)) && is_hashed(path) && !kept.contains(path); });
   }
 
   // The first router that all the bad queue pairs pass, and none of the good ones.
@@ -199,6 +205,7 @@ class HashedPaths {
   const analysis::Judge& judge_;
   Series series_;
   std::set<Path> tried_;
+  std::set<Path> with_bad_lanes_;
   std::set<analysis::Part> tried_parts_;
   std::map<size_t, size_t> samples_taken_;           // by rail
   std::map<size_t, std::vector<LaneSearch>> found_;  // by rail

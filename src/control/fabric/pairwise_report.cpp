@@ -60,7 +60,8 @@ Measurement measurement_of(const PairwiseRun& pairwise, const LoggedTrial& logge
   }
   if (sample.grade.expected) measurement.basis = sample.grade.basis;
   if (reading.stall_seconds > 0) measurement.stall_seconds = reading.stall_seconds;
-  if (logged.trial.lane) measurement.source_port = analysis::source_port(logged.trial);
+  if (logged.trial.lane && !layout.ports[path.from].infiniband)
+    measurement.source_port = analysis::source_port(logged.trial);
   if (reading.error) {
     measurement.error = reading.message;
   } else if (sample.series.metric == Metric::bandwidth) {

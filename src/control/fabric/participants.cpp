@@ -154,6 +154,7 @@ class ParticipantList {
 
     const bool tcp = test_.judged == Judged::tcp;
     analysis::Port port{.device = tcp ? end.interface : nic.name,
+                        .infiniband = nic.transport == analysis::Transport::infiniband,
                         .software = nic.software,
                         .gpu_memory = end.gpu != nullptr,
                         .ceiling = analysis::ceiling_of(topology, nic, end.gpu, end.gid)};

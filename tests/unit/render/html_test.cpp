@@ -26,6 +26,18 @@ TEST(HeatMap, AGoodRetestDoesNotHideTheFirstFigure) {
   EXPECT_TRUE(!contains(html, ">388") && contains(html, "<td class=\"h2\"")) << html;
 }
 
+TEST(Timeline, MarksAStallAndEscapesNames) {
+  const PortSoak port{.target = "<a>",
+                      .device = "mlx5_0",
+                      .stalls = 1,
+                      .expected_gbps = 392,
+                      .timeline = {{0, 390}, {2, 190}, {4, 0, true}}};
+  const std::string html = timeline_section({.soak = {port}});
+  for (const char* part : {"&lt;a&gt; mlx5_0", "class=\"h0\"", "class=\"h3\"", "class=\"h5\"", "not counted"})
+    EXPECT_TRUE(contains(html, part)) << part;
+  EXPECT_EQ(timeline_section({}), "");
+}
+
 TEST(HeatMap, OnlyAnErrorThatCountsIsDrawnAsAFailure) {
   EXPECT_TRUE(contains(heat_maps_section({.measurements = {a_to_b({}, Status::fail)}}), "<td class=\"h5\""));
   EXPECT_EQ(heat_maps_section({.measurements = {a_to_b({}, Status::info)}}), "");

@@ -90,7 +90,7 @@ TEST(HashedPaths, ABadSpineIsPathsBetweenTheLeavesAndNoNic) {
       EXPECT_EQ(report.suspects[0].summary,
                 fmt::format("some of the paths between the leaves g0 and g1 on rail 0 {}",
                             symptom == Symptom::dead ? "carry no traffic" : "are slow"));
-      EXPECT_TRUE(contains(report.suspects[0].evidence.at(0), "is bad from source port "));
+      EXPECT_TRUE(contains(report.suspects[0].evidence.at(0), "is bad with source port "));
     }
   }
 }

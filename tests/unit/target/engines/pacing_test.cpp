@@ -142,6 +142,19 @@ TEST(RateMeter, ForgivesLateTimeStampsButCountsStalls) {
   EXPECT_NEAR(*stalling.gbps(), 0.4, 0.04);
 }
 
+TEST(IntervalMeter, ShowsADipOfThePathButNotOfABusySender) {
+  for (const bool sender_was_busy : {false, true}) {
+    IntervalMeter meter(0.2);
+    double now = 0;
+    for (int i = 0; i < 300; ++i) {
+      const bool dip = i >= 100 && i < 200;
+      meter.add(1'250'000, now += dip ? 0.02 : 0.01, dip && sender_was_busy);
+    }
+    EXPECT_NEAR(*meter.worst_gbps(), sender_was_busy ? 1 : 0.5, 0.01);
+    EXPECT_NEAR(meter.gbps_despite_sender(), sender_was_busy ? 1 : 0, 0.01);
+  }
+}
+
 TEST(RateMeter, HasNoFigureWhileALaneIsSilent) {
   RateMeter meter(2, kHardwareTiming, std::nullopt);
   for (int i = 0; i < 1000; ++i) meter.add(0, 1000, i * 0.01);
