@@ -1,18 +1,15 @@
-"""Handles on the labs of tests/lab/. Whatever a context manager changes, it undoes."""
+"""Handles on the labs of tests/lab/, but for the RDMA lab. Whatever a context manager changes, it undoes."""
 
 import contextlib
 import json
 import os
 import shlex
-import socket
 import tempfile
 import uuid
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional, Sequence, Union
 
-from .process import ROOT, Railcheck, Run, Word, run, wait_until
-
-Undoing = contextlib.AbstractContextManager[None]
+from .process import ROOT, Railcheck, Run, Word, run
 
 
 class Lab:
@@ -53,115 +50,6 @@ class Lab:
     def run(self, *argv: Word, **options: Any) -> Run:
         """Runs any program in the lab, whatever its exit code."""
         return run(*self.prefix, *argv, **options)
-
-
-class RdmaLab(Lab):
-    """Guests node1..node4; rail R of node N is railR (198.18.R.N) under rxeR, on switch port nNrR."""
-
-    name = "rdma"
-    nodes = ("node1", "node2", "node3", "node4")
-    rails = (0, 1)
-    up_arguments = (len(nodes), len(rails))
-
-    @staticmethod
-    def port(node: str, rail: int) -> str:
-        return f"n{node.removeprefix('node')}r{rail}"
-
-    @staticmethod
-    def address(node: str, rail: int) -> str:
-        return f"198.18.{rail}.{node.removeprefix('node')}"
-
-    def switch(self, script: str) -> Run:
-        """Runs a shell script on the switch; it must succeed."""
-        return self.run("sh", "-ec", script).expect(0)
-
-    def guest(self, node: str, script: str, check: bool = True, **options: Any) -> Run:
-        """Runs a shell script in a guest; with `check` it must succeed."""
-        # A key exchange costs an emulated guest a second. railcheck's own connections are never shared.
-        shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=60", "-S", f"{self.folder}/{node}.ssh"]
-        result = self.run("ssh", *shared, node, script, **options)
-        return result.expect(0) if check else result
-
-    def copy(self, node: str, file: Path, destination: str) -> str:
-        """Copies a file into a guest, as an executable, and returns its path there."""
-        path = shlex.quote(destination)
-        self.guest(node, f"rm -f {path} && cat >{path} && chmod 755 {path}", stdin=file.read_bytes())
-        return destination
-
-    def processes(self, node: str) -> list[str]:
-        """The command lines of a guest's live processes, less the kernel's, sshd's and this look's own."""
-        lines = self.guest(node, "exec ps -ww -N --ppid 2 -p 1,2,$$ -o stat=,args=").stdout.splitlines()
-        commands = [line.split(None, 1)[1] for line in lines if not line.startswith("Z")]
-        return [command for command in commands if not command.startswith("sshd")]
-
-    @contextlib.contextmanager
-    def changed(self, node: Optional[str], change: str, undo: str) -> Iterator[None]:
-        """Runs `change` in a guest (None: on the switch), and `undo` after the block."""
-        def apply(script: str) -> Run:
-            return self.guest(node, script) if node else self.switch(script)
-
-        apply(change)
-        try:
-            yield
-        finally:
-            apply(undo)
-
-    def shaped(self, node: str, rail: int, mbit: float) -> Undoing:
-        """Limits what `node` receives on `rail`. Nests: the inner rate holds, then the outer one again."""
-        return self.ports_shaped([self.port(node, rail)], mbit)
-
-    def all_shaped(self, mbit: float) -> Undoing:
-        """Limits every port, so that the links set the pace and not the emulator."""
-        return self.ports_shaped([self.port(node, rail) for node in self.nodes for rail in self.rails], mbit)
-
-    def ports_shaped(self, ports: Sequence[str], mbit: float) -> Undoing:
-        """Limits these switch ports; node N's management port is nNm."""
-        def limit(port: str, bits: float) -> str:
-            return f"tc qdisc replace dev {port} root tbf rate {bits:.0f}bit burst 32k limit 4m"
-
-        qdiscs = self.switch("tc -json qdisc show").json
-        before = {qdisc["dev"]: qdisc["options"]["rate"] * 8 for qdisc in qdiscs if qdisc["kind"] == "tbf"}
-        undo = [limit(port, before[port]) if port in before else f"tc qdisc del dev {port} root"
-                for port in ports]
-        return self.changed(None, "\n".join(limit(port, mbit * 1e6) for port in ports), "\n".join(undo))
-
-    @contextlib.contextmanager
-    def cut(self, node: str, rail: int) -> Iterator[None]:
-        """The switch port drops everything, while the guest's link stays up."""
-        port = self.port(node, rail)
-        try:
-            with self.changed(None, f"ip link set {port} nomaster", f"ip link set {port} master sw{rail}"):
-                yield
-        finally:
-            self._await_rail(node, rail)
-
-    @contextlib.contextmanager
-    def frozen(self, node: str) -> Iterator[None]:
-        """The guest's processors and clock stand still."""
-        with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile("r") as replies:
-            def execute(command: str) -> None:
-                monitor.sendall(json.dumps({"execute": command}).encode())
-                next(line for line in replies if "return" in json.loads(line))
-
-            monitor.settimeout(60)
-            monitor.connect(f"{self.folder}/{node}.qmp")
-            execute("qmp_capabilities")
-            execute("stop")
-            try:
-                yield
-            finally:
-                execute("cont")
-
-    def port_mtu(self, node: str, rail: int, mtu: int) -> Undoing:
-        """The switch port drops larger frames: a black hole that small packets pass."""
-        port = self.port(node, rail)
-        return self.changed(None, f"ip link set {port} mtu {mtu}", f"ip link set {port} mtu 9000")
-
-    def _await_rail(self, node: str, rail: int) -> None:
-        """Mends the neighbour entries that failed during a cut, so that the next test starts clean."""
-        peers = [self.address(peer, rail) for peer in self.nodes if peer != node]
-        pings = " && ".join(f"ping -qc1 -W2 {peer}" for peer in peers)
-        wait_until(lambda: self.guest(node, pings, check=False).code == 0, f"rail {rail} of {node}")
 
 
 def pod(

@@ -18,7 +18,7 @@ set -euo pipefail
 
 KERNEL=${RDMALAB_KERNEL:-$CACHE_HOME/kernel}
 PACKAGES=(qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 iputils-ping ethtool pciutils procps
-  openssh-client ibverbs-providers ibverbs-utils infiniband-diags perftest iperf3)
+  openssh-client ibverbs-providers ibverbs-utils infiniband-diags perftest iperf3 nftables traceroute)
 SERVERS=(openssh-server)
 MODULES=(virtio_pci 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm ib_umad
   bonding macvlan veth 8021q sch_netem sch_tbf fuse)

@@ -1,7 +1,5 @@
 """`railcheck test` on four nodes with two rails: each fault is pinned on its own NIC, and on nothing else."""
 
-import contextlib
-
 import pytest
 
 # Slow enough that the links set the pace, even while other programs keep the emulator from its cores.
@@ -13,13 +11,6 @@ ALL = ("--host", "node[1-4]", "--timeout", 120)
 def lab(rdma_lab):
     with rdma_lab.all_shaped(MBIT):
         yield rdma_lab
-
-
-@contextlib.contextmanager
-def lossy(lab, node, rail, percent):
-    with lab.changed(node, f"tc qdisc add dev rail{rail} root netem loss {percent}%",
-                     f"tc qdisc del dev rail{rail} root"):
-        yield
 
 
 def suspects(run):
@@ -55,7 +46,7 @@ def test_a_half_speed_port_and_a_cut_port_are_both_named(lab):
 
 
 def test_a_black_hole_and_a_lossy_port_are_both_named(lab):
-    with lab.port_mtu("node4", 1, 1500), lossy(lab, "node1", 0, 2):
+    with lab.port_mtu("node4", 1, 1500), lab.lossy("node1", 0, 2):
         run = lab.railcheck.json("test", *ALL).expect(1)
     found = suspects(run)
     assert set(found) == {("node4", "rxe1"), ("node1", "rxe0")}, run
