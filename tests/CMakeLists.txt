@@ -52,6 +52,19 @@ endfunction()
 stand_in(cuda 1)
 stand_in(amdhip64 7)
 
+# The cli tier's NICs. They have a folder of their own, so that no unit test finds them.
+function(stand_in_provider name)
+  add_library(stand_in_${name} SHARED stand_in/${name}.cpp)
+  set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1
+                                                    LIBRARY_OUTPUT_DIRECTORY stand_in/nic)
+  # They stand in for hardware, and must not be what limits a rate.
+  target_compile_options(stand_in_${name} PRIVATE -O2)
+endfunction()
+stand_in_provider(ibverbs)
+stand_in_provider(mlx5)
+target_link_libraries(stand_in_mlx5 PRIVATE stand_in_ibverbs)
+add_custom_target(stand_ins DEPENDS stand_in_cuda stand_in_ibverbs stand_in_mlx5)
+
 # Run by the gpu tier.
 add_executable(rdma_memory gpu/rdma_memory.cpp)
 target_link_libraries(rdma_memory PRIVATE railcheck_engines)

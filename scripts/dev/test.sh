@@ -40,7 +40,7 @@ trap wait EXIT
 if wanted unit; then
   build all
 elif [[ -z ${RAILCHECK_BIN:-} ]]; then
-  build railcheck
+  build railcheck stand_ins
 fi
 if wanted asan; then build_preset asan all; fi
 if [[ " $asked " == *" tsan "* ]]; then build_preset tsan all; fi

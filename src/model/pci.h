@@ -47,5 +47,7 @@ inline constexpr uint32_t kVendorNvidia = 0x10de;
 inline constexpr uint32_t kVendorAmd = 0x1002;
 inline constexpr uint32_t kVendorMellanox = 0x15b3;
 inline constexpr uint32_t kVendorAmazon = 0x1d0f;
+// A second PCI function of a ConnectX-8, which sits on the GPU's PCIe switch and does only DMA.
+inline constexpr uint32_t kDataDirectDevice = 0x2100;
 
 }  // namespace railcheck

@@ -91,7 +91,8 @@ struct VerbsDevice {
   std::string open_error;  // empty if it opened
   Fact<bool> dmabuf;       // ibv_reg_dmabuf_mr is supported
   std::vector<VerbsPort> ports;
-  RAILCHECK_FIELDS(name | kPlain, open_error | kFreeText, dmabuf, ports)
+  Fact<std::string> data_direct;  // the PCI address of its Data Direct function
+  RAILCHECK_FIELDS(name | kPlain, open_error | kFreeText, dmabuf, ports, data_direct | kPlain)
 };
 
 // What the workload's own libibverbs reports.

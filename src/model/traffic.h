@@ -81,11 +81,12 @@ struct RdmaEnd {
   int neighbours = 1;         // ends that may share the target's CPUs and memory, this one included
   bool requester = false;     // it posts the work
   uint32_t first_label = 1;   // the flow label of the first queue pair; the others count on from it
+  bool data_direct = false;   // the NIC reaches the GPU through its Data Direct function
   RAILCHECK_FIELDS(device, port, gid_index, pkey_index, tos, service_level, numa_node, gpu, neighbours,
-                   requester, first_label)
+                   requester, first_label, data_direct)
 };
 
-RAILCHECK_ENUM(Registration, host, dmabuf, peer_memory);
+RAILCHECK_ENUM(Registration, host, dmabuf, peer_memory, data_direct);
 
 // What one end needs to know of the other.
 struct RdmaAddress {

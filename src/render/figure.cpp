@@ -14,6 +14,11 @@ std::string Figure::text(double number) const {
 }
 
 Figure main_figure(const Measurement& measurement) {
+  const bool small_collective = measurement.busbw_gbs && measurement.usec && measurement.bytes < kMiB;
+  return small_collective ? Figure{"µs", true, measurement.usec} : sweep_figure(measurement);
+}
+
+Figure sweep_figure(const Measurement& measurement) {
   if (measurement.busbw_gbs) return {"GB/s", false, measurement.busbw_gbs, measurement.expected_busbw_gbs};
   if (!measurement.gbps && (measurement.usec || measurement.test.metric == Metric::latency)) {
     return {"µs", true, measurement.usec, measurement.expected_usec};

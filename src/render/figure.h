@@ -18,7 +18,10 @@ struct Figure {
   std::string text(double number) const;
 };
 
+// A small collective's is its time.
 Figure main_figure(const Measurement& measurement);
+// The same, but in one unit at every size.
+Figure sweep_figure(const Measurement& measurement);
 
 // A later good figure must not hide a bad one.
 bool is_worse(const Measurement& a, const Measurement& b);

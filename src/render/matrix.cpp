@@ -56,8 +56,8 @@ class Grid {
   const Cells& cells() const { return cells_; }
 
   std::string_view unit() const {
+    if (first_->usec && main_figure(*first_).lower_is_better) return "us";
     if (first_->busbw_gbs) return "GB/s";
-    if (first_->usec && !first_->gbps) return "us";
     return fastest_ < 1 ? "Mb/s" : "Gb/s";
   }
 

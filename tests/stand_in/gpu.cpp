@@ -2,6 +2,7 @@
 // GPUs, 0000:f0:00.0 and 0000:f1:00.0, keep their memory on the host. Variables, read at each call, choose
 // how it behaves:
 //
+//   STAND_IN_ANY_GPU      there is a GPU at every address
 //   STAND_IN_PEER_MEMORY  a NIC can register the memory by its address. Otherwise, as with a real GPU,
 //                         neither the kernel nor the CPU can touch it
 //   STAND_IN_NO_DMABUF    memory cannot be exported
@@ -11,7 +12,6 @@
 //   STAND_IN_NO_PEER      and peer access
 //   STAND_IN_NCCL_FAILS   the warning with which an all-reduce fails, as a CUDA error
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -35,6 +35,7 @@ struct Allocation {
 };
 
 std::array<Allocation, 64> allocations;
+std::array<char, 32> opened_gpu;
 
 bool is_set(const char* name) { return getenv(name) != nullptr; }
 
@@ -66,6 +67,9 @@ char* storage_of(const void* address, size_t bytes) {
 }
 
 int device_at(int* device, const char* pci) {
+  snprintf(opened_gpu.data(), opened_gpu.size(), "%s", pci);
+  *device = 0;
+  if (is_set("STAND_IN_ANY_GPU")) return 0;
   for (*device = 0; *device < static_cast<int>(kAddresses.size()); ++*device) {
     if (strcmp(pci, kAddresses[*device]) == 0) return 0;
   }
@@ -123,11 +127,13 @@ int fill(void* to, unsigned word, size_t words) {
   return 0;
 }
 
-int export_memory(int* fd, const void* memory, size_t bytes) {
+// The file tells ibverbs.cpp whose memory it is, and how it is mapped.
+int export_memory(int* fd, const void* memory, size_t bytes, bool over_pcie = false) {
   if (is_set("STAND_IN_NO_DMABUF")) return kNotSupported;
   if (allocation_at(memory) == nullptr || storage_of(memory, bytes) == nullptr || bytes % 4096 != 0)
     return kInvalidValue;
-  *fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+  *fd = memfd_create("dmabuf", MFD_CLOEXEC);
+  dprintf(*fd, "%s %s", opened_gpu.data(), over_pcie ? "pcie" : "default");
   return 0;
 }
 
@@ -180,8 +186,8 @@ int cuStreamSynchronize(void*) { return 0; }
 int cuStreamQuery(void*) { return 0; }
 int cuDeviceCanAccessPeer(int* possible, int, int) { return answer(possible, 1); }
 int cuCtxEnablePeerAccess(void*, unsigned) { return status_in("STAND_IN_NO_PEER"); }
-int cuMemGetHandleForAddressRange(int* fd, void* memory, size_t bytes, int, uint64_t) {
-  return export_memory(fd, memory, bytes);
+int cuMemGetHandleForAddressRange(int* fd, void* memory, size_t bytes, int, uint64_t flags) {
+  return export_memory(fd, memory, bytes, flags == 1);
 }
 
 int hipInit(unsigned) { return 0; }

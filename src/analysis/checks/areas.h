@@ -13,6 +13,7 @@ std::vector<Check> address_checks();
 std::vector<Check> bond_checks();
 std::vector<Check> pcie_link_checks();
 std::vector<Check> platform_checks();
+std::vector<Check> data_direct_checks();
 std::vector<Check> gpu_checks();
 std::vector<Check> gpu_rail_checks();
 std::vector<Check> gpu_fabric_checks();

@@ -13,7 +13,7 @@ std::vector<Check> join_areas() {
   std::vector<Check> checks;
   for (const auto area :
        {device_checks,    port_checks,   address_checks,    bond_checks,       pcie_link_checks,
-        platform_checks,  gpu_checks,    gpu_rail_checks,   gpu_fabric_checks, qos_checks,
+        platform_checks, data_direct_checks,  gpu_checks,    gpu_rail_checks,   gpu_fabric_checks, qos_checks,
         egress_checks,    arp_checks,    counter_checks,    fleet_checks,      profile_checks,
         transport_checks, packet_checks, rendezvous_checks, setting_checks,    container_checks})
     append(checks, area());

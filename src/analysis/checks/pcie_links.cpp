@@ -5,6 +5,7 @@
 
 #include "analysis/checks/areas.h"
 #include "analysis/checks/rails.h"
+#include "analysis/topology/data_direct.h"
 
 namespace railcheck::analysis::checks {
 namespace {
@@ -63,7 +64,10 @@ std::vector<UsedLink> used_links(const CheckContext& context) {
   };
   for (const Nic* nic : working_rails(context)) {
     const std::vector<const Gpu*> gpus = gpus_on(context, *nic);
-    if (nic->pci != nullptr) add(*nic->pci, gpus.empty() ? nullptr : gpus.front()->pci, nic, nullptr);
+    const PciDevice* partner = gpus.empty() ? nullptr : gpus.front()->pci;
+    // GB300's rails are not meant to fit the links up to the CPU. gpu.data-direct says if they have to.
+    if (nic->data_direct == true || analysis::needs_data_direct(context.topology, *nic)) partner = nic->pci;
+    if (nic->pci != nullptr) add(*nic->pci, partner, nic, nullptr);
   }
   for (const Gpu& gpu : context.topology.gpus) {
     if (gpu.pci == nullptr || has_token_link(context.host, gpu)) continue;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "analysis/grading/collectives.h"
 #include "analysis/topology/pcie.h"
 #include "base/ip.h"
 #include "base/text.h"
@@ -259,6 +260,12 @@ std::optional<ExpectedRate> FigureJudge::expected_busbw(const parsers::NcclTests
   const double links_gbs = gpus == 8 ? describe_gpu(run.gpu).links_gbs : 0;
   const std::optional<double> inside = links_gbs > 0 ? std::optional(links_gbs) : std::nullopt;
   if (run.hosts.size() == 1) return expected_ring_rate(inside, std::nullopt);
+  std::vector<GroupRank> inspected;
+  for (const Topology* topology : background_.targets) {
+    for (const Gpu& gpu : topology->gpus) inspected.push_back({topology, &gpu});
+  }
+  if (run.hosts.size() <= background_.targets.size() && span_one_nvlink_domain(inspected))
+    return expected_ring_rate(inspected);
   const Ceiling link = link_ceiling({});
   const std::optional<double> gbps = policy_.expect_gbps ? policy_.expect_gbps : link.link_gbps;
   if (!gbps) return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "analysis/grading/reading.h"
 #include "analysis/topology/gpus.h"
+#include "analysis/topology/settings.h"
 #include "base/name_ranges.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -39,6 +40,19 @@ std::optional<double> rails_gbs(const std::vector<const Gpu*>& gpus) {
     sum += *gpu->rdma_gbps / 8;
   }
   return sum > 0 ? std::optional(sum) : std::nullopt;
+}
+
+// The first target on which NCCL is told to use the NICs inside an NVLink domain.
+const Topology* opted_out_of_nvlink(const std::vector<GroupRank>& ranks) {
+  const GroupRank* rank = find_where(ranks, [](const GroupRank& one) {
+    const Variables& variables = one.topology->host->workload.variables.or_empty();
+    return nccl_settings(variables, *one.topology).integer("NCCL_MNNVL_ENABLE") == 0;
+  });
+  return rank != nullptr ? rank->topology : nullptr;
+}
+
+bool held_to_nvlink(const std::vector<GroupRank>& ranks) {
+  return span_one_nvlink_domain(ranks) && opted_out_of_nvlink(ranks) == nullptr;
 }
 
 std::string collective_name(Collective collective) { return replace_all(name_of(collective), "_", "-"); }
@@ -182,6 +196,12 @@ class GroupJudge {
                                         slowest->transport.value_or("an unknown transport"));
       finding.fix = fmt::format("Run `railcheck test -t {}`, which times each link.",
                                 targets_.size() > 1 ? "rdma" : "gpu");
+      if (held_to_nvlink(run_.ranks)) {
+        finding.fix =
+            "These GPUs are in one NVLink domain. If the transport is NET, NCCL is not using it: "
+            "look for NCCL_CUMEM_ENABLE=0 or NCCL_P2P_DISABLE=1. `railcheck check` judges the NVLinks and "
+            "IMEX.";
+      }
     }
     verdict_.findings.push_back(std::move(finding));
   }
@@ -216,6 +236,15 @@ class GroupJudge {
     for (const std::string& target : through_host) {
       add_transport_finding(Status::warn, target,
                             "NCCL reaches the network through host memory, without GPUDirect RDMA");
+    }
+    if (span_one_nvlink_domain(run_.ranks) && !held_to_nvlink(run_.ranks)) {
+      verdict_.findings.push_back(
+          {.check = kTransportCheck,
+           .status = Status::warn,
+           .target = opted_out_of_nvlink(run_.ranks)->host->target.name,
+           .summary = "NCCL_MNNVL_ENABLE=0 keeps NCCL off the NVLink that joins these nodes",
+           .consequence = "The collectives were held to the rails' rate, which is a fraction of NVLink's.",
+           .fix = "Unset it, unless the test was meant for the NICs."});
     }
     if (on_rdma && verdict_.findings.empty()) {
       verdict_.findings.push_back(
@@ -256,7 +285,21 @@ double bus_bandwidth_gbs(const CollectiveReading& reading, size_t ranks) {
   return static_cast<double>(reading.bytes) / reading.seconds / 1e9 * passes * (count - 1) / count;
 }
 
+bool span_one_nvlink_domain(const std::vector<GroupRank>& ranks) {
+  const auto in_domain = [&](const GroupRank& rank) {
+    return !rank.gpu->domain.empty() && rank.gpu->domain == ranks.front().gpu->domain;
+  };
+  return !ranks.empty() && ranks.front().topology != ranks.back().topology &&
+         std::all_of(ranks.begin(), ranks.end(), in_domain);
+}
+
 std::optional<ExpectedRate> expected_ring_rate(const std::vector<GroupRank>& ranks) {
+  if (held_to_nvlink(ranks)) {
+    // The best GPU sets the figure, so that one whose links are down does not lower it.
+    std::optional<double> links_gbs;
+    for (const GroupRank& rank : ranks) links_gbs = std::max(links_gbs, rank.gpu->fabric_gbs);
+    return expected_ring_rate(links_gbs, std::nullopt);
+  }
   RanksByTarget targets;
   for (const GroupRank& rank : ranks) targets[rank.topology].push_back(rank.gpu);
 

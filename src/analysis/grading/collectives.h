@@ -47,6 +47,9 @@ struct GroupRun {
 // As nccl-tests has it: comparable with a link's rate, whatever the number of ranks.
 double bus_bandwidth_gbs(const CollectiveReading& reading, size_t ranks);
 
+// Whether the ranks are on several targets, and all in one multi-node NVLink domain.
+bool span_one_nvlink_domain(const std::vector<GroupRank>& ranks);
+
 // The bus bandwidth of a large all-reduce or all-gather. Empty where the links do not show it, as over PCIe.
 std::optional<ExpectedRate> expected_ring_rate(const std::vector<GroupRank>& ranks);
 

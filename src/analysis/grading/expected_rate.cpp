@@ -26,7 +26,8 @@ Status grade_rate(double gbps, const ExpectedRate& expected, const Policy& polic
                                                                                      : Status::fail;
 }
 
-Ceiling ceiling_of(const Topology& topology, const Nic& nic, const Gpu* gpu, const Gid* gid) {
+Ceiling ceiling_of(const Topology& topology, const Nic& nic, const Gpu* gpu, const Gid* gid,
+                   bool data_direct) {
   const bool infiniband = nic.transport == Transport::infiniband;
   const bool ipv6 = gid != nullptr && contains(gid->address, ":");
   Ceiling ceiling{
@@ -36,8 +37,8 @@ Ceiling ceiling_of(const Topology& topology, const Nic& nic, const Gpu* gpu, con
   if (nic.software || !nic.bandwidth.link_gbps) return ceiling;
   ceiling.link_gbps =
       *nic.bandwidth.link_gbps * (infiniband ? line_code_share(nic.port->rate_text.or_empty()) : 1);
-  ceiling.pcie_gbps = topology.pcie_gbps(nic, gpu);
-  if (!ceiling.pcie_gbps) ceiling.pcie_gbps = nic.bandwidth.pcie_gbps;
+  ceiling.pcie_gbps = topology.pcie_gbps(nic, gpu, data_direct);
+  if (!ceiling.pcie_gbps && !data_direct) ceiling.pcie_gbps = nic.bandwidth.pcie_gbps;
   return ceiling;
 }
 

@@ -38,7 +38,8 @@ struct Conditions {
 };
 
 // With the buffer on `gpu`, or in host memory if that is null.
-Ceiling ceiling_of(const Topology& topology, const Nic& nic, const Gpu* gpu, const Gid* gid);
+Ceiling ceiling_of(const Topology& topology, const Nic& nic, const Gpu* gpu, const Gid* gid,
+                   bool data_direct = false);
 // For each direction. The policy's figure, else the lower end's link or PCIe path, where those are known.
 std::optional<ExpectedRate> expected_flow_rate(const Ceiling& from, const Ceiling& to,
                                                std::optional<int> path_mtu, const Conditions& conditions,

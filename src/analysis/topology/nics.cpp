@@ -206,6 +206,11 @@ Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& por
   nic.rdma_mtu = mtu_of(host, nic);
   if (nic.pci != nullptr && nic.pci->numa_node.known()) nic.numa_node = *nic.pci->numa_node;
   nic.bandwidth = bandwidth_of(host, nic);
+  if (const VerbsDevice* verbs = host.verbs_device(device.name);
+      verbs != nullptr && !verbs->data_direct.hidden()) {
+    nic.data_direct = verbs->data_direct.known();
+    if (verbs->data_direct.known()) nic.dma_function = host.pci_device(*verbs->data_direct);
+  }
   const std::string place = nic.software ? "" : physical_port(nic);
   nic.identity = host.machine_id() + "/" + (place.empty() ? nic.name : place);
   return nic;

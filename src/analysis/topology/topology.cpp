@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/topology/data_direct.h"
 #include "analysis/topology/essentials.h"
 #include "analysis/topology/gpus.h"
 #include "analysis/topology/nics.h"
@@ -108,6 +109,12 @@ std::vector<const Nic*> Topology::rails() const {
 }
 
 std::optional<PciPath> Topology::path(const Gpu& gpu, const Nic& nic) const {
+  // As NCCL does, this places a NIC with Data Direct where that function is.
+  if (nic.dma_function != nullptr) {
+    const std::string& function = nic.dma_function->address;
+    const std::optional<PciPath> direct = path_between(*host, gpu.address, function);
+    if (direct) return direct;
+  }
   return nic.software ? std::nullopt : path_between(*host, gpu.address, nic.device->pci.or_empty());
 }
 
@@ -115,8 +122,11 @@ std::optional<PciPath> Topology::path(const Gpu& a, const Gpu& b) const {
   return path_between(*host, a.address, b.address);
 }
 
-std::optional<double> Topology::pcie_gbps(const Nic& nic, const Gpu* gpu) const {
+std::optional<double> Topology::pcie_gbps(const Nic& nic, const Gpu* gpu, bool data_direct) const {
   std::optional<double> slowest = gpu != nullptr ? gpu_pcie_gbps(*host, *gpu) : std::nullopt;
+  if (gpu != nullptr && data_direct && has_data_direct(*this, nic)) return slowest;
+  // A guest is not shown this link.
+  if (needs_data_direct(*this, nic)) lower_to(slowest, grace_pcie_gbps());
   if (nic.pci == nullptr || host->system.guest.is(true)) return slowest;
   const bool to_gpu = gpu != nullptr && gpu->pci != nullptr;
   for (const PcieHop& hop :

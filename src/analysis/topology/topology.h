@@ -53,6 +53,8 @@ struct Nic {
   std::optional<int> rdma_mtu;
   std::optional<int> numa_node;
   NicBandwidth bandwidth;
+  std::optional<bool> data_direct;  // whether libmlx5 reports a Data Direct function; empty if not asked
+  const PciDevice* dma_function = nullptr;  // that function
 
   PortRef ref() const { return {device->name, port->number}; }
 };
@@ -92,8 +94,8 @@ struct Topology {
   std::optional<PciPath> path(const Gpu& gpu, const Nic& nic) const;
   std::optional<PciPath> path(const Gpu& a, const Gpu& b) const;
   // The payload rate of the slowest PCIe link between a NIC and a GPU's memory, or host memory if gpu is
-  // null.
-  std::optional<double> pcie_gbps(const Nic& nic, const Gpu* gpu) const;
+  // null. With `data_direct`, GPU memory is reached through the NIC's Data Direct function, if it has one.
+  std::optional<double> pcie_gbps(const Nic& nic, const Gpu* gpu, bool data_direct = true) const;
 };
 
 // One for each host, in order; an unreachable host's is empty. Rails are matched across the hosts.

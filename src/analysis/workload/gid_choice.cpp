@@ -60,6 +60,24 @@ int nccl_gid(const RdmaPort& port, const GidSearch& search) {
 
 int ucx_gid(const RdmaPort& port) { return first_of_rank(port, gid_rank); }
 
+const Gid* routable_infiniband_gid(const RdmaPort& port, const Settings& nccl) {
+  const Gid* gid =
+      gid_at(port, static_cast<int>(nccl.integer("NCCL_IB_ROUTABLE_FLID_GID_INDEX").value_or(1)));
+  const std::optional<IpAddress> address = gid != nullptr ? IpAddress::parse(gid->address) : std::nullopt;
+  return address && (address->bytes[4] != 0 || address->bytes[5] != 0) ? gid : nullptr;
+}
+
+std::optional<int> ucx_pkey(const RdmaPort& port, std::optional<int64_t> partition) {
+  if (port.pkeys.or_empty().empty()) return 0;
+  std::optional<int> limited;
+  for (const Pkey& key : *port.pkeys) {
+    if (key.partition() == 0 || (partition && key.partition() != (*partition & 0x7fff))) continue;
+    if (key.is_full_member()) return key.index;
+    if (!limited) limited = key.index;
+  }
+  return limited;
+}
+
 GidFault gid_fault(const Host& host, const Gid* gid) {
   if (gid == nullptr) return GidFault::empty;
   if (gid_owner(host, *gid) == GidOwner::other) return GidFault::foreign;

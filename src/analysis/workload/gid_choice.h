@@ -22,6 +22,12 @@ GidSearch gid_search(const Settings& settings, std::string_view prefix);
 
 int nccl_gid(const RdmaPort& port, const GidSearch& search);
 int ucx_gid(const RdmaPort& port);
+// The GID that NCCL prefers on InfiniBand: one that carries the LID by which routers reach the port. Null if
+// the port has none.
+const Gid* routable_infiniband_gid(const RdmaPort& port, const Settings& nccl);
+// The index of UCX's partition key: the first with full membership, else the first with limited membership.
+// Given a `partition`, only its keys count.
+std::optional<int> ucx_pkey(const RdmaPort& port, std::optional<int64_t> partition);
 
 // v1 and link_local work only within one Ethernet segment; the others never do.
 RAILCHECK_ENUM(GidFault, none, empty, foreign, link_local, v1);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "analysis/topology/data_direct.h"
 #include "analysis/workload/endpoints.h"
 #include "analysis/workload/gid_choice.h"
 #include "analysis/workload/libraries.h"
@@ -36,7 +37,7 @@ Fact<bool> crosses_switches(const GpuPlan& gpu, const Host& host) {
 // The nearest that NCCL may take the GPU's NIC to be. Beside C2C, a NIC can have a direct path that sysfs
 // hides.
 NcclPath level_of(const GpuPlan& gpu, const Settings& settings, const Host& host) {
-  const bool c2c = gpu.gpu->has_c2c();
+  const bool c2c = gpu.gpu->has_c2c() || is_gb300(*gpu.gpu);
   const NcclPath path =
       nccl_path(gpu.path.value_or(PciPath::PIX), c2c && settings.integer("NCCL_NET_GDR_C2C") != 0);
   if (path > NcclPath::P2C) return path;
@@ -135,6 +136,17 @@ void choose_network(LibraryPlan& plan, const Topology& topology) {
   }
 }
 
+void address_infiniband_ports(LibraryPlan& plan) {
+  for (PortPlan& port : plan.ports) {
+    if (port.nic->transport != Transport::infiniband) continue;
+    port.pkey_index = plan.settings.integer("NCCL_IB_PKEY").value_or(0);
+    const Gid* routable = routable_infiniband_gid(*port.nic->port, plan.settings);
+    if (routable == nullptr || !version_at_least(plan.version, "2.22")) continue;
+    port.gid = routable;
+    port.gid_index = routable->index;
+  }
+}
+
 Marking marking_of(const LibraryPlan& plan, int default_class) {
   const auto number = [&](const std::optional<Setting>& setting) {
     const int64_t value = setting ? setting->integer().value_or(-1) : -1;
@@ -165,6 +177,7 @@ void plan_nccl(LibraryPlan& plan, const Topology& topology) {
   const bool searches = version_at_least(plan.version, "2.21");
   choose_gids(plan, "NCCL_IB_GID_INDEX",
               [&](const RdmaPort& port) { return searches ? nccl_gid(port, search) : 0; });
+  address_infiniband_ports(plan);
   mark_ports(plan, marking_of(plan, 0));
   deal_ports(plan, topology);
   const bool dmabuf = settings.integer("NCCL_DMABUF_ENABLE") != 0;

@@ -108,6 +108,10 @@ void plan_nvshmem(LibraryPlan& plan, const Topology& topology, bool team_per_gpu
   choose_gids(plan, "NVSHMEM_IB_GID_INDEX", [&](const RdmaPort& port) { return nccl_gid(port, search); });
   mark_ports(plan, {settings.byte("NVSHMEM_IB_TRAFFIC_CLASS"), settings.byte("NVSHMEM_IB_SL") % 16,
                     plan.gpu_initiated});
+  for (PortPlan& port : plan.ports) {
+    if (port.nic->transport == Transport::infiniband && version_at_least(plan.version, "3.7"))
+      port.pkey_index = settings.byte("NVSHMEM_IB_PKEY_INDEX");
+  }
   assign_pes(plan, topology, team_per_gpu);
   const bool no_dmabuf = nvshmem_flag(settings, "NVSHMEM_IB_DISABLE_DMABUF");
   find_gpudirect(plan, *topology.host,

@@ -1,5 +1,6 @@
 #include "analysis/workload/prediction.h"
 
+#include "analysis/workload/gid_choice.h"
 #include "analysis/workload/libraries.h"
 #include "analysis/workload/library_use.h"
 #include "analysis/workload/lossless.h"
@@ -34,7 +35,7 @@ TrafficSettings traffic_of(const LibraryPlan& plan, const PortPlan& port) {
     if (setting) add_unique(basis, setting->text());
   }
   return {port.gid_index, port.marking.tos, port.marking.service_level,
-          basis.empty() ? plan.name + "'s defaults" : join(basis, ", ")};
+          basis.empty() ? plan.name + "'s defaults" : join(basis, ", "), port.pkey_index};
 }
 
 }  // namespace
@@ -70,6 +71,11 @@ TrafficSettings Prediction::traffic(const Nic& nic) const {
   }
   TrafficSettings settings{.basis = "the default class"};
   if (nic.gid != nullptr) settings.gid_index = nic.gid->index;
+  if (nic.transport == Transport::infiniband) {
+    if (const Gid* routable = routable_infiniband_gid(*nic.port, nccl.settings))
+      settings.gid_index = routable->index;
+    settings.pkey_index = nccl.settings.integer("NCCL_IB_PKEY").value_or(ucx_pkey(*nic.port, {}).value_or(0));
+  }
   if (const std::optional<WantedClass> wanted = wanted_class(*this, nic)) {
     settings.tos = wanted->tos.value_or(0);
     settings.sl = wanted->service_level.value_or(0);
@@ -82,11 +88,6 @@ std::vector<Setting> Prediction::all_settings() const {
   std::vector<Setting> all = nccl.settings.all();
   append(all, filtered(ucx.settings.all(), [](const Setting& setting) { return !setting.file.empty(); }));
   return all;
-}
-
-int Prediction::pkey_index(const Nic& nic) const {
-  if (nic.transport != Transport::infiniband) return 0;
-  return static_cast<int>(nccl.settings.integer("NCCL_IB_PKEY").value_or(0));
 }
 
 std::optional<std::string> Prediction::side_channel() const {

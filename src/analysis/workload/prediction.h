@@ -33,10 +33,11 @@ RAILCHECK_ENUM(Obstacle, none, disabled, device_list, no_device, no_verbs, no_mo
 // A port that a library selects.
 struct PortPlan {
   const Nic* nic = nullptr;
-  std::optional<int> gid_index;  // empty if the table was not seen
-  const Gid* gid = nullptr;      // null for an empty slot
-  Marking marking;               // what the library asks for
-  QosPlacement placement;        // what the host makes of it
+  std::optional<int> gid_index;       // empty if the table was not seen
+  const Gid* gid = nullptr;           // null for an empty slot
+  Marking marking;                    // what the library asks for
+  QosPlacement placement;             // what the host makes of it
+  std::optional<int> pkey_index = 0;  // empty if the port lacks the key that the library asks for
 };
 
 struct GpuPlan {
@@ -104,7 +105,8 @@ struct TrafficSettings {
   std::optional<int> gid_index;
   int tos = 0;
   int sl = 0;
-  std::string basis;  // "NCCL_IB_TC=106", "UCX's default"
+  std::string basis;                  // "NCCL_IB_TC=106", "UCX's default"
+  std::optional<int> pkey_index = 0;  // as in PortPlan
 };
 
 struct Prediction {
@@ -126,7 +128,6 @@ struct Prediction {
   // Those of the first library that uses the NIC. Without one: its best GID, and a lossless class if one
   // can be seen.
   TrafficSettings traffic(const Nic& nic) const;
-  int pkey_index(const Nic& nic) const;
   // The address that the NIXL side channel advertises, if NIXL is in use and one is set.
   std::optional<std::string> side_channel() const;
 };

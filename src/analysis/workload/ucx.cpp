@@ -80,7 +80,10 @@ void plan_ucx(LibraryPlan& plan, const Topology& topology) {
   choose_gids(plan, "UCX_IB_GID_INDEX", ucx_gid);
   mark_ports(plan, {plan.tos_setting ? settings.byte("UCX_IB_TRAFFIC_CLASS") : kUcxDefaultTos,
                     settings.byte("UCX_IB_SL") % 16});
+  const std::optional<Setting> partition = unless_auto(settings, "UCX_IB_PKEY");
   for (PortPlan& port : plan.ports) {
+    if (port.nic->transport == Transport::infiniband)
+      port.pkey_index = ucx_pkey(*port.nic->port, partition ? partition->integer() : std::nullopt);
     // Left to itself, UCX asks for the host's own class.
     if (plan.tos_setting || !port.placement.overridden) continue;
     port.marking.tos = port.placement.tos;

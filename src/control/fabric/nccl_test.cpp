@@ -154,6 +154,16 @@ void run_across_targets(const TestContext& context, const std::vector<Ranks>& ta
   }
 }
 
+// A ring that leaves an NVLink domain runs at the rails' rate, and so would hide a domain that has lost
+// NVLink.
+void run_inside_domains(const TestContext& context, const std::vector<Ranks>& targets, Report& report) {
+  NameMap<std::vector<Ranks>> domains;
+  for (const Ranks& target : targets) domains[target.front().gpu->domain].push_back(target);
+  for (const auto& [domain, members] : domains) {
+    if (!domain.empty() && domains.size() > 1) run_across_targets(context, members, report);
+  }
+}
+
 }  // namespace
 
 void run_nccl_test(const TestContext& context, Report& report) {
@@ -173,8 +183,10 @@ void run_nccl_test(const TestContext& context, Report& report) {
     report.notes.emplace_back(
         "nccl: ranks share GPUs, which proves the library and its results but no link's rate");
   }
-  if (!context.options.dry_run)
-    run_across_targets(context, run_inside_targets(context, targets, report), report);
+  if (context.options.dry_run) return;
+  const std::vector<Ranks> sound = run_inside_targets(context, targets, report);
+  run_inside_domains(context, sound, report);
+  run_across_targets(context, sound, report);
 }
 
 }  // namespace railcheck::fabric

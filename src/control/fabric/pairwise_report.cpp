@@ -246,7 +246,7 @@ void report_coverage(const PairwiseRun& pairwise, const Coverage& coverage, Repo
         {.check = kTestCoverage,
          .status = Status::unknown,
          .subject = pairwise.name(),
-         .summary = pairwise.name() + ": cables and switches were not tested, since every NIC is on one node",
+         .summary = pairwise.name() + ": the wire was not tested, since every NIC is on one node",
          .fix = "add a target on another node"});
   }
   if (pairwise.test().judged == Judged::rdma && !coverage.without_rate.empty()) {

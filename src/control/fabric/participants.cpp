@@ -6,6 +6,7 @@
 #include "base/name_ranges.h"
 #include "base/quote.h"
 #include "base/text.h"
+#include "control/fabric/test_memory.h"
 
 namespace railcheck::fabric {
 namespace {
@@ -54,19 +55,6 @@ std::vector<const Nic*> nics_to_test(const analysis::Prediction& prediction, con
     if (wanted) nics.push_back(&nic);
   }
   return nics;
-}
-
-// Through any other GPU the figure would be that of the PCIe tree, so only --memory gpu accepts one.
-const analysis::Gpu* gpu_for(const Topology& topology, const Nic& nic, MemoryChoice memory) {
-  if (memory == MemoryChoice::host) return nullptr;
-  const size_t index = static_cast<size_t>(&nic - topology.nics.data());
-  const analysis::Gpu* own =
-      find_where(topology.gpus, [&](const analysis::Gpu& gpu) { return has(gpu.nics, index); });
-  if (own != nullptr || memory == MemoryChoice::auto_ || topology.gpus.empty()) return own;
-  return &*std::min_element(topology.gpus.begin(), topology.gpus.end(), [&](const auto& a, const auto& b) {
-    return topology.path(a, nic).value_or(analysis::PciPath::SYS) <
-           topology.path(b, nic).value_or(analysis::PciPath::SYS);
-  });
 }
 
 const Interface* interface_with(const Host& host, const std::string& address) {
@@ -127,13 +115,15 @@ class ParticipantList {
     participants_.why_rails_cross.push_back(prediction.crosses_rails);
 
     const std::vector<const Nic*> nics = nics_to_test(prediction, context_.options);
-    for (const Nic* nic : nics) add_nic(prediction, *nic);
+    TestMemory memory(prediction, test_, context_.options.memory);
+    for (const Nic* nic : nics) add_nic(prediction, *nic, memory);
+    memory.report(report_);
     const bool side_channel =
         test_.judged == Judged::tcp && context_.options.devices.empty() && add_side_channel(prediction, nics);
     if (nics.empty() && !side_channel) without_nics_.push_back(target.name);
   }
 
-  void add_nic(const analysis::Prediction& prediction, const Nic& nic) {
+  void add_nic(const analysis::Prediction& prediction, const Nic& nic, TestMemory& memory) {
     const Topology& topology = *prediction.topology;
     const analysis::TrafficSettings workload = prediction.traffic(nic);
     const std::optional<int> gid_index =
@@ -143,21 +133,26 @@ class ParticipantList {
                 .gid = nic.gid,
                 .tos = context_.options.tos.value_or(workload.tos),
                 .sl = workload.sl,
-                .pkey_index = prediction.pkey_index(nic)};
+                .pkey_index = workload.pkey_index.value_or(0)};
     if (gid_index)
       end.gid =
           find_where(nic.port->gids.or_empty(), [&](const Gid& gid) { return gid.index == *gid_index; });
-    if (test_.uses_gpu_memory) end.gpu = gpu_for(topology, nic, context_.options.memory);
     if (nic.interface != nullptr) end.interface = nic.interface->name;
     if (nic.subnet) end.address = nic.subnet->address.text();
     if (!can_try(end, gid_index)) return;
 
     const bool tcp = test_.judged == Judged::tcp;
+    if (!tcp && !workload.pkey_index) {
+      refuse(end, "has no partition key that UCX will take",
+             "correct UCX_IB_PKEY, or add the port to that partition in the subnet manager", "");
+      return;
+    }
+    memory.choose(end);
     analysis::Port port{.device = tcp ? end.interface : nic.name,
                         .infiniband = nic.transport == analysis::Transport::infiniband,
                         .software = nic.software,
                         .gpu_memory = end.gpu != nullptr,
-                        .ceiling = analysis::ceiling_of(topology, nic, end.gpu, end.gid)};
+                        .ceiling = analysis::ceiling_of(topology, nic, end.gpu, end.gid, end.data_direct)};
     const std::string own = topology.host->machine_id() + " " + nic.name;
     add_port(std::move(end), std::move(port), nic.identity.empty() ? own : nic.identity,
              nic.rail.empty() ? nic.name : nic.rail);

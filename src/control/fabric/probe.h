@@ -74,6 +74,7 @@ struct FlowEnd {
   int sl = 0;                          // and its service level
   int pkey_index = 0;
   const analysis::Gpu* gpu = nullptr;  // whose memory to use; null for the host's
+  bool data_direct = false;            // and whether the NIC reaches it by Data Direct
   std::string interface;               // these two are empty where the NIC has no IP interface
   std::string address;
   // Unique on its target among the flow ends that run at once, and the same from round to round: name workers
@@ -116,10 +117,11 @@ struct PairwiseTest {
   std::vector<Metric> metrics = {Metric::latency, Metric::bandwidth};
   std::vector<uint64_t> sizes;  // empty: 1 MiB, or 64 KiB on a software device
   uint64_t latency_bytes = 8;
-  bool reaches = false;          // the probe knows Metric::reach, so paths across rails are tried as well
-  bool uses_gpu_memory = false;  // FlowEnd::gpu means something to it
-  bool loads_both_ways = true;   // under --bidirectional
-  double usual_seconds = 1;      // of one measurement, for --dry-run
+  bool reaches = false;           // the probe knows Metric::reach, so paths across rails are tried as well
+  bool uses_gpu_memory = false;   // FlowEnd::gpu means something to it
+  bool uses_data_direct = false;  // and so does FlowEnd::data_direct
+  bool loads_both_ways = true;    // under --bidirectional
+  double usual_seconds = 1;       // of one measurement, for --dry-run
   // If set, the probe knows Flow::lane. It says how many queue pairs a flow between these ends has.
   std::function<int(const FlowEnd&, const FlowEnd&, const TestOptions&)> lanes;
   // If set, runs last, to add what the probe has found besides its readings.

@@ -52,7 +52,8 @@ RdmaEnd rdma_end(const FlowEnd& end, bool requester, uint32_t first_label) {
                  .numa_node = end.nic->numa_node,
                  .neighbours = std::max(1, static_cast<int>(end.topology->rails().size())),
                  .requester = requester,
-                 .first_label = first_label};
+                 .first_label = first_label,
+                 .data_direct = end.data_direct};
   if (end.gpu != nullptr) result.gpu = gpu_ref(*end.gpu);
   return result;
 }
@@ -63,6 +64,7 @@ std::optional<std::string> gpudirect_route(const RdmaAddress& from, const RdmaAd
   for (const Registration registration : {from.registration, to.registration}) {
     if (registration == Registration::dmabuf) add_unique(routes, "DMA-BUF");
     if (registration == Registration::peer_memory) add_unique(routes, "peer memory");
+    if (registration == Registration::data_direct) add_unique(routes, "Data Direct");
   }
   if (routes.empty()) return std::nullopt;
   return "GPUDirect by " + list_of(routes);
@@ -121,6 +123,7 @@ PairwiseTest rdma_test() {
           .verbs = {Verb::write},
           .reaches = true,
           .uses_gpu_memory = true,
+          .uses_data_direct = true,
           .usual_seconds = 0.4,
           .lanes = rdma_lanes};
 }

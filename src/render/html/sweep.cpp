@@ -97,7 +97,7 @@ class SweepChart {
 std::string sweeps_section(const Report& report) {
   NameMap<Sweep> sweeps;
   for (const Measurement& m : report.measurements) {
-    const Figure figure = main_figure(m);
+    const Figure figure = sweep_figure(m);
     // `explain` gives the rows of a tool's table a purpose; those of `test` have none.
     const bool on_curve = !m.purpose || m.purpose == Purpose::sweep || m.purpose == Purpose::both_directions;
     if (!on_curve || m.bytes == 0 || !figure.value || *figure.value <= 0) continue;

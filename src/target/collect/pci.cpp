@@ -37,6 +37,8 @@ bool concerns_fabric(const TargetPath& folder) {
   const Fact<uint32_t> class_code = (folder / "class").hex();
   const uint32_t kind = class_code.value_or(0) >> 8U;
   if (kind >> 8U == 0x02 || kind == 0x0c06) return true;  // network; InfiniBand's old class
+  if (kind >> 8U == 0x08 && (folder / "vendor").hex().is(kVendorMellanox))
+    return (folder / "device").hex().is(kDataDirectDevice);
   if (class_code.known() && !is_gpu_class(*class_code) && kind != 0x0680) return false;
   const Fact<uint32_t> vendor = (folder / "vendor").hex();
   if (!vendor.known()) return is_gpu_class(class_code.value_or(0));

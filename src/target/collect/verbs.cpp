@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/file.h"
 #include "base/parallel.h"
@@ -81,6 +83,16 @@ Fact<bool> probe_dmabuf(const VerbsApi& api, ibv_context* context) {
   return supported;
 }
 
+// libmlx5 refuses the devices of other providers, as it does its own that lack the function.
+Fact<std::string> probe_data_direct(const VerbsApi& api, ibv_context* context) {
+  if (api.get_data_direct_sysfs_path == nullptr || api.reg_mlx5_dmabuf_mr == nullptr)
+    return absent("libmlx5 is missing, or older than Data Direct");
+  std::array<char, PATH_MAX> path{};
+  if (api.get_data_direct_sysfs_path(context, path.data(), path.size() - 1) != 0)
+    return absent("the driver reports no Data Direct function");
+  return std::string(base_name(path.data()));
+}
+
 // Nothing if the library is older than the call, or the entries do not fit.
 std::vector<GidQuery> gid_tables(const VerbsApi& api, ibv_context* context, const VerbsDevice& device) {
   constexpr size_t kMostEntries = 256;
@@ -116,6 +128,7 @@ VerbsDevice probe_device(const VerbsApi& api, ibv_device* handle, std::vector<Gi
     }
   }
   device.dmabuf = probe_dmabuf(api, context);
+  device.data_direct = probe_data_direct(api, context);
   tables = gid_tables(api, context, device);
   api.close_device(context);
   return device;

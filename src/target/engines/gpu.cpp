@@ -72,6 +72,7 @@ constexpr int kDmaBufHandle = 1;
 constexpr int kCudaDeviceUnavailable = 46;
 constexpr int kCudaInvalidDevice = 101;
 constexpr int kCudaTooManyPeers = 711;  // over PCIe a GPU may have eight
+constexpr uint64_t kCudaPcieMapping = 1;
 constexpr int kHipCopyByAddress = 4;
 constexpr uint64_t kStagingBytes = 4 * kMiB;
 
@@ -208,12 +209,13 @@ Result<bool> Gpu::reach(const Gpu& other) const {
   return true;
 }
 
-Result<DmaBuf> Gpu::export_dmabuf(std::byte* memory, uint64_t bytes) const {
+Result<DmaBuf> Gpu::export_dmabuf(std::byte* memory, uint64_t bytes, bool over_pcie) const {
   TRY(select());
   int fd = -1;
   uint64_t offset = 0;
   if (api_->export_range != nullptr) {
-    TRY(check("export the memory of", api_->export_range(&fd, memory, bytes, kDmaBufHandle, 0)));
+    TRY(check("export the memory of",
+              api_->export_range(&fd, memory, bytes, kDmaBufHandle, over_pcie ? kCudaPcieMapping : 0)));
   } else if (api_->hsa_export == nullptr) {
     return fail("the GPU's runtime is too old to export memory");
   } else if (const int status = api_->hsa_export(memory, bytes, &fd, &offset); status != 0) {

@@ -46,8 +46,8 @@ class Gpu {
 
   // Lets this GPU address the other's memory; false if the hardware does not allow it.
   Result<bool> reach(const Gpu& other) const;
-  // `bytes` must be whole host pages.
-  Result<DmaBuf> export_dmabuf(std::byte* memory, uint64_t bytes) const;
+  // `bytes` must be whole host pages. `over_pcie` is for a GPU that NICs otherwise reach through the CPU.
+  Result<DmaBuf> export_dmabuf(std::byte* memory, uint64_t bytes, bool over_pcie = false) const;
 
  private:
   Result<> check(const char* action, int status) const;

@@ -1,10 +1,10 @@
 #include "target/engines/rdma_buffers.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "base/text.h"
 #include "target/engines/fault.h"
@@ -18,6 +18,12 @@ constexpr unsigned kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | 
 constexpr unsigned kRelaxedAccess = kAccess | IBV_ACCESS_RELAXED_ORDERING;
 // Two of these make one of the GPU's large pages, which is aligned as DMA-BUF and peer memory require.
 constexpr uint64_t kSmallestGpuBuffer = kMiB;
+constexpr int kMlx5DataDirectAccess = 1;
+
+// Older EFA devices refuse all memory that a peer may write to. That is no fault of the fabric.
+Failure lacks_rdma_write(const Device& device) {
+  return fail_as(FlowError::unavailable, "{} does not support RDMA write", device.name);
+}
 
 }  // namespace
 
@@ -28,7 +34,7 @@ Result<RdmaBuffers> RdmaBuffers::create(const Device& device, const RdmaEnd& end
   buffers.seed_ = fresh_seed();
   if (end.gpu) {
     buffers.gpu_ = TRY(Gpu::open(*end.gpu));
-    TRY(buffers.register_gpu(device));
+    TRY(buffers.register_gpu(device, end.data_direct));
     TRY(buffers.gpu_->upload_pattern(buffers.memory_.get(), buffers.bytes_, buffers.seed_));
   } else {
     TRY(buffers.register_host(device, end.neighbours));
@@ -38,7 +44,8 @@ Result<RdmaBuffers> RdmaBuffers::create(const Device& device, const RdmaEnd& end
 }
 
 bool RdmaBuffers::suit(const RdmaEnd& end, uint64_t wanted) const {
-  return wanted <= wanted_ && (gpu_ ? end.gpu == gpu_->ref() : !end.gpu);
+  return wanted <= wanted_ && end.data_direct == (registration_ == Registration::data_direct) &&
+         (gpu_ ? end.gpu == gpu_->ref() : !end.gpu);
 }
 
 Result<> RdmaBuffers::register_host(const Device& device, int neighbours) {
@@ -48,6 +55,7 @@ Result<> RdmaBuffers::register_host(const Device& device, int neighbours) {
       memory_ = std::move(memory);
       return register_address(device);
     });
+    if (!registered && registered.error().code == EOPNOTSUPP) return lacks_rdma_write(device);
     // A limit that could not be seen, such as that of a user namespace, shows as ENOMEM.
     if (registered || registered.error().code != ENOMEM || bytes_ <= kSmallestBuffer) {
       return with_context("cannot register host memory with " + device.name, std::move(registered));
@@ -55,10 +63,12 @@ Result<> RdmaBuffers::register_host(const Device& device, int neighbours) {
   }
 }
 
-Result<> RdmaBuffers::register_gpu(const Device& device) {
+Result<> RdmaBuffers::register_gpu(const Device& device, bool data_direct) {
   // In the workload's order: RCCL leaves DMA-BUF off unless it is asked for.
-  std::array routes{Registration::dmabuf, Registration::peer_memory};
+  std::vector routes{Registration::dmabuf, Registration::peer_memory};
   if (gpu_->ref().amd) std::reverse(routes.begin(), routes.end());
+  // NCCL has no second choice here, and another route would hide that the first is broken.
+  if (data_direct) routes = {Registration::data_direct};
   const uint64_t free = TRY(gpu_->free_bytes());
   // A quarter of what is free, at most. A small BAR1 window shows only when registration fails.
   for (bytes_ = std::max(std::min(bytes_, std::bit_floor(free / 8)), kSmallestGpuBuffer);; bytes_ /= 2) {
@@ -67,10 +77,13 @@ Result<> RdmaBuffers::register_gpu(const Device& device) {
     Strings reasons;
     for (const Registration route : routes) {
       registration_ = route;
-      const Result<> registered = route == Registration::dmabuf
+      const Result<> registered = data_direct ? with_context("Data Direct", register_data_direct(device))
+                                  : route == Registration::dmabuf
                                       ? with_context("DMA-BUF", register_dmabuf(device))
                                       : with_context("peer memory", register_address(device));
       if (registered) return {};
+      if (route == Registration::peer_memory && registered.error().code == EOPNOTSUPP)
+        return lacks_rdma_write(device);
       reasons.push_back(registered.error().message);
     }
     if (bytes_ <= kSmallestGpuBuffer) {
@@ -88,6 +101,17 @@ Result<> RdmaBuffers::register_dmabuf(const Device& device) {
                                       exported.fd.get(), kRelaxedAccess),
                   verbs.dereg_mr);
   if (!region_) return fail_errno("ibv_reg_dmabuf_mr", errno);
+  return {};
+}
+
+Result<> RdmaBuffers::register_data_direct(const Device& device) {
+  const VerbsApi& verbs = device.verbs;
+  if (verbs.reg_mlx5_dmabuf_mr == nullptr) return fail("libmlx5 is too old for it");
+  const DmaBuf exported = TRY(gpu_->export_dmabuf(memory_.get(), 2 * bytes_, true));
+  region_ = Owned(verbs.reg_mlx5_dmabuf_mr(device.pd.get(), exported.offset, 2 * bytes_, source(),
+                                           exported.fd.get(), kRelaxedAccess, kMlx5DataDirectAccess),
+                  verbs.dereg_mr);
+  if (!region_) return fail_errno("mlx5dv_reg_dmabuf_mr", errno);
   return {};
 }
 

@@ -32,7 +32,8 @@ class RdmaBuffers {
 
  private:
   Result<> register_host(const Device& device, int neighbours);
-  Result<> register_gpu(const Device& device);
+  Result<> register_gpu(const Device& device, bool data_direct);
+  Result<> register_data_direct(const Device& device);
   Result<> register_dmabuf(const Device& device);
   Result<> register_address(const Device& device);
 

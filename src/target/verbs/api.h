@@ -14,6 +14,7 @@ struct VerbsApi {
   static Result<VerbsApi> bind(const Library& loaded);
 
   Library library;
+  Library mlx5;
 
   decltype(&ibv_get_device_list) get_device_list = library.require("ibv_get_device_list");
   decltype(&ibv_free_device_list) free_device_list = library.require("ibv_free_device_list");
@@ -42,6 +43,10 @@ struct VerbsApi {
   ssize_t (*query_gid_table)(ibv_context*, ibv_gid_entry*, size_t, uint32_t,
                              size_t) = library.find("_ibv_query_gid_table");
   int (*query_port_speed)(ibv_context*, uint32_t, uint64_t*) = library.find("ibv_query_port_speed");
+  // From libmlx5. They are null without it, or if it is older than Data Direct.
+  int (*get_data_direct_sysfs_path)(ibv_context*, char*, size_t) = mlx5.find("mlx5dv_get_data_direct_sysfs_path");
+  ibv_mr* (*reg_mlx5_dmabuf_mr)(ibv_pd*, uint64_t offset, size_t bytes, uint64_t address, int fd, int access,
+                                int mlx5_access) = mlx5.find("mlx5dv_reg_dmabuf_mr");
 };
 
 }  // namespace railcheck

@@ -23,6 +23,22 @@ Report ring_of(int nodes) {
   return report;
 }
 
+TEST(Matrix, ASmallCollectiveIsShownByItsTime) {
+  const auto shown = [](uint64_t bytes, double busbw_gbs) {
+    Report report;
+    report.measurements.push_back({.test = TestName::parse("nccl.all-reduce"),
+                                   .bytes = bytes,
+                                   .from = {"n0", "8 ranks"},
+                                   .to = {"n0", "8 ranks"},
+                                   .usec = 25,
+                                   .busbw_gbs = busbw_gbs});
+    return render_measurements(report, false);
+  };
+  EXPECT_TRUE(contains(shown(8192, 0.57), "25 us"));
+  EXPECT_FALSE(contains(shown(8192, 0.57), "GB/s"));
+  EXPECT_TRUE(contains(shown(1 << 30, 360), "360 GB/s"));
+}
+
 TEST(Matrix, ASmallFleetIsDrawnFromRowToColumn) {
   Report report = ring_of(3);
   report.measurements[1].gbps.reset();

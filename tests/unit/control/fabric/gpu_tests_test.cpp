@@ -225,6 +225,41 @@ TEST(NcclTest, PassesAHealthyFleetInsideAndAcrossInCohorts) {
   EXPECT_EQ(fleet.agents["gpu-1"]->opened.at(0).library, fleet.hosts[0].library("nccl")->path);
 }
 
+// Each host is in the NVLink domain that its letter names.
+struct NvlinkRacks : GpuFleet {
+  NvlinkRacks(std::string_view racks, double across_gbs)
+      : GpuFleet(test::fleet_of(static_cast<int>(racks.size()))) {
+    for (size_t host = 0; host < hosts.size(); ++host) {
+      nodes[host].inside_gbs = 700;
+      nodes[host].across_gbs = across_gbs;
+      for (NvmlGpu& gpu : hosts[host].nvml->gpus) {
+        gpu.fabric->cluster_uuid = racks[host];
+        for (Nvlink& link : *gpu.nvlinks) link.speed_gbs = 50;
+      }
+    }
+  }
+};
+
+TEST(NcclTest, HoldsAnNvlinkDomainToNvlink) {
+  NvlinkRacks healthy("aa", 700);
+  healthy.run(run_nccl_test);
+  EXPECT_EQ(healthy.problems(), Strings{});
+
+  NvlinkRacks on_rails("aa", 350);
+  on_rails.run(run_nccl_test);
+  EXPECT_ONE_PROBLEM(on_rails, "fail gpu-[1-2]: all-");
+  for (Host& host : on_rails.hosts) test::set_variable(host, "NCCL_MNNVL_ENABLE", "0");
+  on_rails.run(run_nccl_test);
+  EXPECT_ONE_PROBLEM(on_rails, "warn gpu-1: NCCL_MNNVL_ENABLE=0");
+}
+
+TEST(NcclTest, RunsEachNvlinkDomainAloneAndHoldsTheirUnionToTheRails) {
+  NvlinkRacks fleet("aabb", 700);
+  fleet.nodes[3].across_gbs = 350;
+  fleet.run(run_nccl_test);
+  EXPECT_ONE_PROBLEM(fleet, "fail gpu-[3-4]: all-");
+}
+
 TEST(NcclTest, NamesTheNodeThatSlowsTheOthers) {
   GpuFleet fleet(test::fleet_of(5));
   fleet.nodes[4].across_gbs = 150;
