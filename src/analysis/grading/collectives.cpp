@@ -239,7 +239,7 @@ class GroupJudge {
     }
     if (span_one_nvlink_domain(run_.ranks) && !held_to_nvlink(run_.ranks)) {
       verdict_.findings.push_back(
-          {.check = kTransportCheck,
+          {.check = kTestNcclTransport,
            .status = Status::warn,
            .target = opted_out_of_nvlink(run_.ranks)->host->target.name,
            .summary = "NCCL_MNNVL_ENABLE=0 keeps NCCL off the NVLink that joins these nodes",
