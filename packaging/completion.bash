@@ -24,7 +24,7 @@ _railcheck() {
         ;;
       --fail-on) words="warn fail never" ;;
       --for) words="nccl nixl deepep" ;;
-      -t | --tests) words="rdma tcp gpu nccl perftest iperf3 nccl-rccl nixlbench all" ;;
+      -t | --tests) words="rdma incast tcp gpu nccl perftest iperf3 nccl-rccl nixlbench all" ;;
       show) words="host nics topo drivers sriov gids qos routes workload" ;;
     esac
   fi

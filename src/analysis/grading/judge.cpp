@@ -64,6 +64,12 @@ std::optional<double> Sample::worst_gbps() const {
   return std::min(*figure(), reading.worst_gbps.value_or(*figure()));
 }
 
+std::optional<uint64_t> Trial::count(Side side, Signal signal) const {
+  const auto& moved = signals.at(side == Side::from ? 0 : 1);
+  if (!moved) return std::nullopt;
+  return moved->contains(signal) ? moved->at(signal) : 0;
+}
+
 double Trial::stall_seconds() const {
   double longest = 0;
   for (const Sample& sample : samples) longest = std::max(longest, sample.reading.stall_seconds);

@@ -11,6 +11,7 @@
 
 #include "analysis/grading/expected_rate.h"
 #include "analysis/grading/reading.h"
+#include "hardware/counters.h"
 #include "model/policy.h"
 #include "model/report.h"
 
@@ -71,7 +72,10 @@ struct Trial {
   double loss = 0;    // gaps for each packet
   std::optional<uint64_t> resent;
   std::array<uint64_t, 2> link_drops{};  // at the sender and at the receiver
+  // What moved at each of the two; empty where its counters could not be read.
+  std::array<std::optional<std::map<Signal, uint64_t>>, 2> signals;
 
+  std::optional<uint64_t> count(Side side, Signal signal) const;
   double stall_seconds() const;
   std::optional<double> worst_gbps() const;
   // Beside the fastest; 1 where there is only one lane.

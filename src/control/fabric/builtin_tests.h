@@ -8,6 +8,7 @@ namespace railcheck::fabric {
 
 PairwiseTest rdma_test();
 PairwiseTest tcp_test();
+void run_incast_test(const TestContext& context, Report& report);
 void run_gpu_test(const TestContext& context, Report& report);
 void run_nccl_test(const TestContext& context, Report& report);
 

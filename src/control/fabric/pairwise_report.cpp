@@ -38,6 +38,8 @@ Status status_of(const PairwiseRun& pairwise, const LoggedTrial& logged, const S
   return mild && logged.if_bad == Status::fail ? Status::warn : logged.if_bad;
 }
 
+}  // namespace
+
 Measurement measurement_of(const PairwiseRun& pairwise, const LoggedTrial& logged, const Sample& sample) {
   const Layout& layout = pairwise.layout();
   const auto endpoint = [&](size_t number) {
@@ -116,6 +118,8 @@ void report_dropouts(const PairwiseRun& pairwise, Report& report) {
           fmt::format("{} was lost during the {} test: {}", layout.targets[target], pairwise.name(), why));
   }
 }
+
+namespace {
 
 // No retest follows these up: they are from the later stages, or served as references.
 void report_stray_failures(PairwiseRun& pairwise, Report& report) {

@@ -85,6 +85,11 @@ std::unique_ptr<analysis::IntermittentFaults> watch_ports(
     PairwiseRun& pairwise, const analysis::Judge& judge,
     const analysis::IntermittentFaults::PathFilter& explained);
 
+// Reports the duplicate addresses and crossed cables behind dead paths, and makes the planner forget those
+// paths.
+std::vector<analysis::Cause> name_wiring_faults(PairwiseRun& pairwise, analysis::RetestPlanner& planner,
+                                                const analysis::Judge& judge, Report& report);
+
 // The last stages. They leave out what lies behind one of its `causes`.
 Paths cross_rail_paths(const PairwiseRun& pairwise, const PortMask& usable);
 void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
@@ -99,6 +104,10 @@ inline constexpr FindingId kTestCoverage{
     "test.coverage", "Traffic crossed from one node to another",
     "Traffic between the NICs of one node may never reach a cable or a switch."};
 
+Measurement measurement_of(const PairwiseRun& pairwise, const LoggedTrial& logged,
+                           const analysis::Sample& sample);
+// The ports and targets that could not go on.
+void report_dropouts(const PairwiseRun& pairwise, Report& report);
 // What was covered and what was not, the passes, and every measurement.
 void report_pairwise(PairwiseRun& pairwise, Report& report);
 

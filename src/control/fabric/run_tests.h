@@ -17,4 +17,8 @@ void run_tests(const TestContext& context, const std::vector<const TestEntry*>& 
 size_t run_pairwise(const TestContext& context, std::string_view name, const PairwiseTest& test,
                     const Participants& participants, Report& report);
 
+// Congests the switch port of each NIC in turn. Returns the rounds that it ran.
+size_t run_incast(const TestContext& context, const PairwiseTest& test, const Participants& participants,
+                  Report& report);
+
 }  // namespace railcheck::fabric

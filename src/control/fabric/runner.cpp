@@ -75,6 +75,9 @@ class CounterWatch {
         if (movement.info.signal == Signal::link_down) drops = std::max(drops, movement.delta);
       }
       if (!activity.readable) continue;
+      auto& signals = trial.signals.at(end == &flow.from ? 0 : 1).emplace();
+      for (const analysis::Movement& movement : activity.moved)
+        signals[movement.info.signal] += movement.delta;
       trial.resent = trial.resent.value_or(0) + activity.total(Signal::resent);
       if (end == &flow.from) trial.packets = activity.total(Signal::packets_sent);
     }
@@ -182,12 +185,18 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
     return end;
   };
   std::vector<Flow> flows;
-  std::map<size_t, StartLine> start_lines;  // by sending node
+  std::map<size_t, StartLine> start_lines;
+  const auto line_of = [&](Path path) -> StartLine* {
+    if (job.many_to_one) return &start_lines[path.to];
+    return job.together ? &start_lines[ports[path.from].node] : nullptr;
+  };
+  std::vector<StartLine*> lines;
   for (const Path path : round) {
     flows.push_back(
         {.from = end_at(path.from), .to = end_at(path.to), .first_label = first_label(label_seed_, path)});
     if (job.lane) flows.back().lane = job.lane(path);
-    if (job.together) start_lines[ports[path.from].node].expect_one_more();
+    lines.push_back(line_of(path));
+    if (lines.back() != nullptr) lines.back()->expect_one_more();
   }
 
   std::vector<Trial> trials(round.size());
@@ -199,7 +208,7 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
              .started = monotonic_seconds(),
              .first_label = flow.first_label,
              .lane = flow.lane};
-    StartLine* line = job.together ? &start_lines.at(ports[trial.path.from].node) : nullptr;
+    StartLine* line = lines[index];
 
     flow.ready = [&line] {
       StartLine* own = std::exchange(line, nullptr);
@@ -208,7 +217,9 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
       own->wait();
     };
     std::optional<CounterWatch> watch;
-    if (job.watch_counters) watch.emplace(flow, marks_[trial.path.from], marks_[trial.path.to]);
+    CounterMark own_mark;  // flows that share their receiver cannot share its mark
+    if (job.watch_counters)
+      watch.emplace(flow, marks_[trial.path.from], job.many_to_one ? own_mark : marks_[trial.path.to]);
     measure(flow, job, trial);
     if (line != nullptr) line->arrive();
     if (watch) watch->finish(flow, trial);
@@ -216,7 +227,7 @@ std::vector<Trial> Runner::run_round(Round round, const Job& job) {
   for (const Trial& trial : trials) take_stock(trial);
   // A port that sat this round out needs a new mark: what moves meanwhile is not its next flow's doing.
   std::vector<bool> fresh(marks_.size());
-  for (const Path path : round) fresh[path.from] = fresh[path.to] = job.watch_counters;
+  for (const Path path : round) fresh[path.from] = fresh[path.to] = job.watch_counters && !job.many_to_one;
   for (size_t port = 0; port < marks_.size(); ++port) {
     if (!fresh[port]) marks_[port].details.reset();
   }

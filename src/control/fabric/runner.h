@@ -19,6 +19,7 @@ struct Job {
   std::function<std::vector<Series>(Path)> series;
   bool watch_counters = false;
   bool together = false;          // the flows between two nodes start at once
+  bool many_to_one = false;       // so do those to one port, of which a round may have several
   std::optional<double> seconds;  // of a bandwidth measurement, unless --duration gives it
   std::function<int(Path)> lane;  // if set, the only queue pair to run
 };

@@ -4,21 +4,31 @@
 #include <numbers>
 
 #include "base/text.h"
+#include "protocol/inspection.h"
 
 namespace railcheck::test {
 namespace {
 
 // The simulated probe sends no requests, so all that reaches an agent is the reading of counters.
-class SilentAgent final : public fleet::Agent {
+class CounterAgent final : public fleet::Agent {
  public:
+  CounterAgent(const SimulatedFleet& fleet, std::string target) : fleet_(fleet), target_(std::move(target)) {}
+
   void stop(const fleet::Worker& /*worker*/) override {}
 
  protected:
-  uint64_t send(const fleet::Worker& /*worker*/, std::string_view /*method*/, std::string /*body*/,
+  uint64_t send(const fleet::Worker& /*worker*/, std::string_view method, std::string /*body*/,
                 double /*seconds*/) override {
-    return 0;
+    return method == protocol::ReadDetails::kMethod ? 1 : 0;
   }
-  Result<std::string> receive(uint64_t /*id*/) override { return fail("not simulated"); }
+  Result<std::string> receive(uint64_t reads_counters) override {
+    if (reads_counters == 0 || !fleet_.counters) return fail("not simulated");
+    return to_json(fleet_.counters(target_));
+  }
+
+ private:
+  const SimulatedFleet& fleet_;
+  std::string target_;
 };
 
 Host simulated_host(const Shape& shape, size_t node, size_t pod) {
@@ -93,7 +103,7 @@ Result<std::shared_ptr<fleet::Agent>> SimulatedFleet::connect(const Target& targ
   oldest_first_.push_back(target.name);
   ++streams_opened;
   peak_streams = std::max(peak_streams, open_.size() + 1);
-  return open_[target.name] = std::make_shared<SilentAgent>();
+  return open_[target.name] = std::make_shared<CounterAgent>(*this, target.name);
 }
 
 Simulation::Simulation(const Shape& shape) : shape_(shape) {
@@ -141,6 +151,37 @@ Report Simulation::run(uint64_t seed) {
   rounds = fabric::run_pairwise(context(), "rdma", test(), ports, report);
   conclude(report, false);
   return report;
+}
+
+Report Simulation::run_incast(uint64_t seed) {
+  dice_ = Dice(seed);
+  const fabric::Participants& ports = participants();
+  Report report = enrolment_;
+  rounds = fabric::run_incast(context(), test(), ports, report);
+  conclude(report, false);
+  return report;
+}
+
+void Simulation::show_counters() {
+  const CounterValues hardware{{"tx_pkts", 0}, {"rx_pkts", 0}, {"packet_seq_err", 0}, {"rp_cnp_handled", 0}};
+  for (analysis::Topology& topology : topologies) {
+    Details& details = counters_[topology.host->target.name];
+    for (analysis::Nic& nic : topology.nics) {
+      nic.physical_interfaces = {&interfaces_.emplace_back(Interface{.name = "eth-" + nic.name})};
+      details.ports.push_back({.port = nic.ref(), .hardware = hardware});
+      details.interfaces.push_back({interfaces_.back().name, CounterValues{{"rx_prio3_pause", 0}}});
+    }
+  }
+  fleet.counters = [this](const std::string& target) {
+    const std::lock_guard lock(mutex_);
+    return counters_.at(target);
+  };
+}
+
+void Simulation::count(Place place, const std::string& counter, uint64_t delta) {
+  Details& details = counters_.at(hosts[place.target].target.name);
+  CounterValues& hardware = *details.ports[place.rail].hardware;
+  (hardware.contains(counter) ? hardware : *details.interfaces[place.rail].values).at(counter) += delta;
 }
 
 // While the whole fleet sends, an uplink carries as many queue pairs as a NIC does, on average. They share it

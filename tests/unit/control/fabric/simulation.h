@@ -64,6 +64,7 @@ class SimulatedFleet final : public fleet::Fleet {
   size_t capacity() const override { return most_streams; }
   Result<std::shared_ptr<fleet::Agent>> connect(const Target& target) override;
 
+  std::function<Details(const std::string& target)> counters;  // if not set, they cannot be read
   size_t most_streams = 4096;
   size_t peak_streams = 0;
   size_t streams_opened = 0;
@@ -81,6 +82,10 @@ class Simulation {
   explicit Simulation(const Shape& shape);
 
   Report run(uint64_t seed = 1);
+  Report run_incast(uint64_t seed = 1);
+  // Makes the counters readable. `meddle` then moves them with count().
+  void show_counters();
+  void count(Place place, const std::string& counter, uint64_t delta);
   // Built at first use, from the hosts, the policy and the options as they are then.
   const fabric::Participants& participants();
   Place place(size_t port);
@@ -112,6 +117,8 @@ class Simulation {
   Report enrolment_;
   std::mutex mutex_;
   Dice dice_{0};
+  std::deque<Interface> interfaces_;
+  NameMap<Details> counters_;  // by target
 };
 
 Strings suspects_of(const Report& report);
