@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "analysis/blame/one_way.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -35,6 +36,10 @@ class CauseReport {
  public:
   CauseReport(const RetestPlanner& planner, const Cause& cause, const Wording& wording)
       : planner_(planner), layout_(planner.layout()), cause_(cause), wording_(wording) {
+    if (const std::optional<Part> blocked = blocked_direction(planner, cause)) {
+      cause_.part = *blocked;
+      one_way_block_ = true;
+    }
     std::vector<size_t> typical = cause.observations;
     const auto rank = [&](size_t index) {
       const Observation& seen = planner.observations()[index];
@@ -219,6 +224,7 @@ class CauseReport {
                                    layout_.name(example_path().to), finding.observed);
     if (!finding.expected.empty()) text += fmt::format(", against {} ({})", finding.expected, finding.basis);
     text += ".";
+    if (one_way_block_) text += " The packet counters show that the other direction works.";
     if (cause_.observations.size() > 1)
       text += fmt::format(" It explains {} bad paths.", cause_.observations.size());
     if (!wording_.why_rails_cross.empty())
@@ -232,6 +238,8 @@ class CauseReport {
     if (cause_.symptom == Symptom::black_hole) {
       return "raise the MTU of the switch ports on the way to that of the NICs, or lower the NICs'";
     }
+    if (one_way_block_)
+      return "look for an access list, a firewall rule or a missing route in that direction";
     if (!wording_.why_rails_cross.empty())
       return "route the rails' subnets to each other, on the switches and on the nodes";
     if (cause_.symptom == Symptom::late)
@@ -275,8 +283,9 @@ class CauseReport {
 
   const RetestPlanner& planner_;
   const Layout& layout_;
-  const Cause& cause_;
+  Cause cause_;
   const Wording& wording_;
+  bool one_way_block_ = false;
   size_t example_ = 0;
   std::vector<CounterChange> counters_;
 };

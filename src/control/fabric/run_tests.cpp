@@ -137,6 +137,9 @@ void follow_up(PairwiseRun& pairwise, analysis::RetestPlanner& planner, const an
   });
   planner.forget([&](Path path) { return intermittent->is_pinned(path) && !is_steady(path); });
   pairwise.confirm_causes(planner, judge, Stage::matrix);
+  const std::vector<analysis::Cause> miswired = name_wiring_faults(pairwise, planner, judge, report);
+  append(steady, miswired);
+  append(causes, miswired);
   pairwise.report_causes(planner, Stage::matrix, pairwise.wording(), report);
 
   append(causes, planner.causes());
