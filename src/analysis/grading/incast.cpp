@@ -78,7 +78,7 @@ void report_incast_fault(const Layout& layout, const std::vector<const Incast*>&
         "{} when several nodes send to {}", words,
         single ? name : fmt::format("one NIC, at {} of {}", alike.size(), count_of(judged, "NIC")));
   };
-  Finding finding{.check = "test.incast",
+  Finding finding{.check = kTestIncast,
                   .status = worst.status,
                   .target = single ? layout.targets[port.target] : "",
                   .subject = single ? port.device : "fabric",
@@ -117,7 +117,7 @@ void report_incast_pass(const std::vector<const Incast*>& sound, Report& report)
   const bool drops = std::ranges::any_of(sound, &Incast::losses);
   const std::string means = what_slowed_senders(sound);
   report.findings.push_back(
-      {.check = "test.incast",
+      {.check = kTestIncast,
        .subject = "incast",
        .summary =
            fmt::format("incast: {} kept their rate with several senders, {}", count_of(sound.size(), "NIC"),

@@ -8,6 +8,11 @@
 
 namespace railcheck::analysis {
 
+inline constexpr FindingId kTestIncast{
+    "test.incast", "A congested switch port drops nothing",
+    "Expert dispatch and KV transfers send from many nodes to one. Pairs never fill a switch's queue, so "
+    "only this shows whether PFC and ECN work."};
+
 // Mildest first.
 enum class IncastFault { none, unfair, slow, drops, dead };
 

@@ -180,7 +180,7 @@ class IncastRun {
     }
     if (corrupt.empty()) return;
     report_.findings.push_back(
-        {.check = "test.integrity",
+        {.check = analysis::kTestIntegrity,
          .status = Status::fail,
          .subject = "incast",
          .summary =

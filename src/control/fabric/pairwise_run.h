@@ -97,6 +97,9 @@ void try_cross_rail(PairwiseRun& pairwise, const PortMask& usable, const std::ve
 void load_all_rails(PairwiseRun& pairwise, const PortMask& usable, const std::vector<analysis::Cause>& causes,
                     Report& report);
 
+inline constexpr FindingId kTestWiring{
+    "test.wiring", "Each NIC is on its own rail, with an address of its own",
+    "Crossed cables and a duplicate address look like dead NICs, and no new cable mends them."};
 inline constexpr FindingId kTestGpuMemory{
     "test.gpu-memory", "GPU memory can be registered for RDMA",
     "Without GPUDirect RDMA, NCCL copies through the host, and NIXL and DeepEP slow down or do not start."};

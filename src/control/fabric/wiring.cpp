@@ -141,7 +141,7 @@ class WiringSearch {
   }
 
   void add(Finding finding, Suspect suspect, const Ports& ports) {
-    finding.check = "test.wiring";
+    finding.check = kTestWiring;
     finding.status = Status::fail;
     finding.owner = Owner::node;
     suspect.target = finding.target = layout_.targets[layout_.ports[ports.front()].target];
