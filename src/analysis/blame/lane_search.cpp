@@ -18,6 +18,10 @@ constexpr double kSuspectLoss = 0.0003;
 
 const std::vector<double>& lane_rates(const Trial& trial) { return trial.samples.back().reading.lane_gbps; }
 
+bool lost_packets(const Trial& trial) {
+  return trial.loss >= kSuspectLoss || (trial.stall_seconds() > 0 && trial.resent > 0);
+}
+
 bool is_bad_lane(const Trial& trial) {
   const Sample& sample = *trial.worst();
   return sample.grade.symptom > Symptom::slow || sample.grade.lossy ||
@@ -67,7 +71,7 @@ std::string between_leaves(const Layout& layout, const std::vector<LaneSearch>& 
 
 bool has_suspect_lanes(const Trial& trial) {
   if (trial.samples.empty() || lane_rates(trial).size() < 2) return false;
-  return trial.loss >= kSuspectLoss || trial.slowest_lane_share() < kSuspectLaneShare;
+  return lost_packets(trial) || trial.slowest_lane_share() < kSuspectLaneShare;
 }
 
 // The slowest and the fastest take turns, so that a bad and a good one are met early.
@@ -92,7 +96,7 @@ std::optional<int> LaneSearch::next() const {
     return side[repeats_ / 2 % side.size()]->lane;
   }
   // Loss need not slow a lane, and a dead flow has no rates; else the slowest lanes are the only suspects.
-  const bool rates_tell = flow_->loss < kSuspectLoss && !lane_rates(*flow_).empty();
+  const bool rates_tell = !lost_packets(*flow_) && !lane_rates(*flow_).empty();
   if (tried() == order_.size() || (good_.empty() && tried() == kBadLanesOfABadNic) ||
       (bad_.empty() && rates_tell && tried() == 3)) {
     return std::nullopt;

@@ -68,7 +68,9 @@ class CounterWatch {
       const analysis::NicActivity activity =
           analysis::compare_counters(*end->nic, before[index], *mark->details);
       append(trial.counters, analysis::counter_changes(end->topology->host->target.name, activity, true));
-      trial.gaps += activity.total(Signal::gap_reported);
+      // Soft-RoCE's sender misses a gap that directly follows an acknowledged packet. Hardware counts every
+      // packet behind a gap at the receiver, and those that adaptive routing has only reordered.
+      trial.gaps += activity.total(end->nic->software ? Signal::gap_received : Signal::gap_reported);
       // Several counters may count the same drop.
       for (const analysis::Movement& movement : activity.moved) {
         uint64_t& drops = trial.link_drops.at(end == &flow.from ? 0 : 1);
