@@ -124,3 +124,10 @@ def test_install_only_is_no_success_if_a_tool_cannot_be_installed(railcheck, tre
     railcheck(*options, "tcp").expect(0)
     run = railcheck(*options, "nccl-rccl", env={"CUDA_HOME": tree({})}).expect(3)
     assert "it needs nvcc" in run.stderr
+
+
+def test_a_plan_is_made_from_a_snapshot_but_nothing_is_run_from_one(railcheck):
+    example = ROOT / "examples" / "synthetic-cluster.json"
+    plan = railcheck("test", "--from", example, "--dry-run").expect(0).stdout
+    assert "gpu-1 mlx5_0 > " in plan and "Nothing was sent" in plan
+    assert "needs live targets" in railcheck("test", "--from", example).expect(2).stderr

@@ -23,8 +23,8 @@ Findings check_data_direct_use(const CheckContext& context) {
   NameMap<Strings> without;  // by reason
   bool judged = false;
   for (const Nic* nic : working_rails(context)) {
-    if (!analysis::needs_data_direct(context.topology, *nic)) continue;
-    const std::string reason = analysis::memory_path(context.prediction, *nic).no_data_direct;
+    if (!needs_data_direct(context.topology, *nic)) continue;
+    const std::string reason = memory_path(context.prediction, *nic).no_data_direct;
     if (!reason.empty()) {
       without[reason].push_back(nic->name);
     } else if (!nic->data_direct) {
@@ -33,7 +33,7 @@ Findings check_data_direct_use(const CheckContext& context) {
     judged = true;
   }
   Findings found;
-  for (const auto& [reason, nics] : without) found.push_back(analysis::missing_data_direct(nics, reason));
+  for (const auto& [reason, nics] : without) found.push_back(missing_data_direct(nics, reason));
   return or_pass(found, passed("every rail reaches GPU memory by Data Direct"), judged);
 }
 
@@ -56,7 +56,7 @@ Finding wrong_data_direct_acs(const Gpu& gpu, const AcsRule& rule) {
 std::optional<Finding> judge_dma_function(const CheckContext& context, const PciDevice& function,
                                           const Gpu& gpu) {
   const Host& host = context.host;
-  const size_t shared = analysis::shared_bridges(function, *gpu.pci);
+  const size_t shared = shared_bridges(function, *gpu.pci);
   const std::array rules{AcsRule{host.pci_device(function.bridges[shared]), 0x19},
                          AcsRule{host.pci_device(gpu.pci->bridges[shared]), 0x15},
                          AcsRule{host.pci_device(function.bridges.front()), 0x1c}};
@@ -86,13 +86,13 @@ std::optional<Finding> judge_dma_function(const CheckContext& context, const Pci
 }
 
 Findings check_data_direct_acs(const CheckContext& context) {
-  if (context.host.box.guest.is(true)) return {};  // its bridges are the hypervisor's
+  if (context.host.system.guest.is(true)) return {};  // its bridges are the hypervisor's
   Findings found;
   bool judged = false;
   for (const PciDevice& function : context.host.pci.or_empty()) {
-    if (!analysis::is_dma_function(function)) continue;
+    if (!is_dma_function(function)) continue;
     for (const Gpu& gpu : context.topology.gpus) {
-      const size_t shared = gpu.pci != nullptr ? analysis::shared_bridges(function, *gpu.pci) : 0;
+      const size_t shared = gpu.pci != nullptr ? shared_bridges(function, *gpu.pci) : 0;
       if (shared < 2 || shared >= std::min(function.bridges.size(), gpu.pci->bridges.size())) continue;
       judged = true;
       if (const std::optional<Finding> fault = judge_dma_function(context, function, gpu))

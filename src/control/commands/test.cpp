@@ -22,7 +22,8 @@ Result<ExitCode> Test::run() {
   // A plan needs no live target, and whether a saved one was busy then says nothing of now.
   const bool from_saved = test.dry_run && connect.selection.names_saved_targets();
   test.force = test.force || from_saved;
-  fleet::Fleet& fleet = from_saved ? *targets.connections.fleet : *TRY(targets.connections.live_fleet("test"));
+  fleet::Fleet& fleet =
+      from_saved ? *targets.connections.fleet : *TRY(targets.connections.live_fleet("test"));
   if (install_only) return installed && inspection.unreached().empty() ? ExitCode::ok : ExitCode::unverified;
   if (fleet.capacity() < 2 && inspection.hosts().size() > 1)
     return fail("--parallel must be at least 2, since a flow has two ends");

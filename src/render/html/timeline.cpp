@@ -1,10 +1,10 @@
 // A soak, port by port and flow by flow.
 
+#include "base/quote.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "render/figure.h"
 #include "render/html/sections.h"
-#include "render/markup.h"
 
 namespace railcheck::render {
 

@@ -44,7 +44,8 @@ struct VerbsApi {
                              size_t) = library.find("_ibv_query_gid_table");
   int (*query_port_speed)(ibv_context*, uint32_t, uint64_t*) = library.find("ibv_query_port_speed");
   // From libmlx5. They are null without it, or if it is older than Data Direct.
-  int (*get_data_direct_sysfs_path)(ibv_context*, char*, size_t) = mlx5.find("mlx5dv_get_data_direct_sysfs_path");
+  int (*get_data_direct_sysfs_path)(ibv_context*, char*,
+                                    size_t) = mlx5.find("mlx5dv_get_data_direct_sysfs_path");
   ibv_mr* (*reg_mlx5_dmabuf_mr)(ibv_pd*, uint64_t offset, size_t bytes, uint64_t address, int fd, int access,
                                 int mlx5_access) = mlx5.find("mlx5dv_reg_dmabuf_mr");
 };
