@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import start
+from harness import ROOT, start
 
 PORT = "sys/class/infiniband/mlx5_0/ports/1"
 
