@@ -31,7 +31,7 @@ class Library {
   // Makes a struct whose first member is `Library library`, and whose functions are declared like this:
   //   int (*init)() = library.require("init");
   template <typename Api, typename... Members>
-  Result<Api> bind(Members... more) const {
+  Result<Api> bind(const Members&... more) const {
     Api api{*this, more...};
     if (!api.library.missing_.empty()) return fail("{} has no {}", path_, api.library.missing_);
     return api;

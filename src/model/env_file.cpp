@@ -164,7 +164,8 @@ class EnvFileReader {
       word.unresolved |= !read || read->front().front().unresolved || contains(rest, "'");
       if (read) word.text += read->front().front().text;
     } else if (understood && value != nullptr && (rest.empty() || rest.starts_with('-')) &&
-               (expanded_ += value->size()) < kMaxEnvFileBytes) {
+               expanded_ + value->size() < kMaxEnvFileBytes) {
+      expanded_ += value->size();
       word.text += *value;
       word.unresolved |= unresolved_.contains(name);
     } else {

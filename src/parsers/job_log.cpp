@@ -107,7 +107,7 @@ bool names_error(std::string_view line) {
   static const Phrases kErrors({" error: ", " Error: ", "CUDA error ", "Cuda error ", "HIP error ",
                                 "NVRM: Xid", "command not found", " ERROR: "});
   const std::optional<std::string_view> rest = kErrors.after_first(line);
-  return rest && !((is_nothing(*rest) || leading_number(*rest)) && !contains(line, "CUDA error"));
+  return rest && ((!is_nothing(*rest) && !leading_number(*rest)) || contains(line, "CUDA error"));
 }
 
 // Errors that healthy jobs print as they start.

@@ -135,7 +135,7 @@ LabelledLine split_label(std::string_view line) {
 }
 
 Phrases::Phrases(std::vector<std::string_view> phrases) : phrases_(std::move(phrases)) {
-  for (const std::string_view phrase : phrases_) starts_.set(hash_of_four(phrase.data()));
+  for (const std::string_view phrase : phrases_) starts_.set(hash_of_four(&phrase.front()));
 }
 
 std::optional<std::string_view> Phrases::after_first(std::string_view line) const {

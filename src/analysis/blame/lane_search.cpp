@@ -105,11 +105,10 @@ std::optional<int> LaneSearch::next() const {
 }
 
 void LaneSearch::add(const Trial& lane_alone) {
-  if (lane_alone.worst() == nullptr) {
-    given_up_ = true;
-  } else if (!is_repeating()) {
+  const bool measured = lane_alone.worst() != nullptr;
+  if (measured && !is_repeating()) {
     (is_bad_lane(lane_alone) ? bad_ : good_).push_back(&lane_alone);
-  } else if (is_bad_lane(lane_alone) == (repeats_ % 2 == 0)) {
+  } else if (measured && is_bad_lane(lane_alone) == (repeats_ % 2 == 0)) {
     ++repeats_;
   } else {
     given_up_ = true;

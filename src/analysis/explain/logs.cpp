@@ -59,8 +59,8 @@ RankedCause weigh(const PossibleCause& cause, const LogEvent& event, const Backg
 }
 
 std::vector<RankedCause> rank_causes(const LogEvent& event, const Background& background) {
-  std::vector<RankedCause> ranked;
-  for (const PossibleCause& cause : event.symptom->causes) ranked.push_back(weigh(cause, event, background));
+  std::vector<RankedCause> ranked = transformed(
+      event.symptom->causes, [&](const PossibleCause& cause) { return weigh(cause, event, background); });
   std::stable_sort(ranked.begin(), ranked.end(), [](const RankedCause& a, const RankedCause& b) {
     return a.likelihood != b.likelihood ? a.likelihood < b.likelihood : a.closeness > b.closeness;
   });

@@ -265,7 +265,7 @@ struct FactWalk {
   }
   template <typename T>
   void walk(NameMap<Fact<T>>& parts, const std::string& name, bool of_rail) {
-    for (auto& [key, part] : parts) walk(part, name + "." + key, of_rail);
+    for (auto& [key, part] : parts) walk(part, fmt::format("{}.{}", name, key), of_rail);
   }
   template <typename T>
   void walk(std::optional<T>& part, const std::string& name, bool of_rail) {
