@@ -98,7 +98,7 @@ class Entry {
   }
 
   Result<std::string> patterns() const {
-    const std::string value = TRY(text());
+    std::string value = TRY(text());
     if (const Result<> checked = check_name_patterns(value); !checked) return error(checked.error().message);
     return value;
   }

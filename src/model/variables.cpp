@@ -57,7 +57,8 @@ NameMap<std::string> with_env_file(const NameMap<std::string>& environment, Name
     if (!name.ends_with("PATH") && name != "LD_PRELOAD") continue;
     const std::string* given = lookup(environment, name);
     const std::string inherited = given == nullptr ? "" : *given;
-    value = replace_all(replace_all(value, fmt::format("${{{}}}", name), inherited), "$" + name, inherited);
+    value = replace_all(replace_all(value, fmt::format("${{{}}}", name), inherited), fmt::format("${}", name),
+                        inherited);
   }
   for (const auto& [name, value] : environment) {
     if (!is_fabric_variable(name)) file.emplace(name, value);

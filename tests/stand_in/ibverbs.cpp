@@ -280,15 +280,15 @@ ibv_mr* register_dmabuf(ibv_pd* domain, size_t bytes, uint64_t address, int fd, 
 
 extern "C" {
 
-ibv_device** ibv_get_device_list(int* count) {
+ibv_device** ibv_get_device_list(int* num_devices) {
   static std::deque<ibv_device> devices;
   if (devices.empty()) {
     for (const auto& entry : std::filesystem::directory_iterator("/sys/class/infiniband"))
       entry.path().filename().string().copy(devices.emplace_back().name, IBV_SYSFS_NAME_MAX - 1);
   }
   auto** list = new ibv_device*[devices.size() + 1]();
-  *count = 0;
-  for (ibv_device& device : devices) list[(*count)++] = &device;
+  *num_devices = 0;
+  for (ibv_device& device : devices) list[(*num_devices)++] = &device;
   return list;
 }
 
@@ -308,18 +308,18 @@ int ibv_close_device(ibv_context* context) {
   return 0;
 }
 
-int ibv_query_device(ibv_context*, ibv_device_attr* attributes) {
-  *attributes = {};
-  attributes->phys_port_cnt = 1;
-  attributes->max_qp_wr = kMostWorkRequests;
-  attributes->max_cqe = kMostCompletions;
-  attributes->max_qp_rd_atom = attributes->max_qp_init_rd_atom = kMostReads;
+int ibv_query_device(ibv_context*, ibv_device_attr* device_attr) {
+  *device_attr = {};
+  device_attr->phys_port_cnt = 1;
+  device_attr->max_qp_wr = kMostWorkRequests;
+  device_attr->max_cqe = kMostCompletions;
+  device_attr->max_qp_rd_atom = device_attr->max_qp_init_rd_atom = kMostReads;
   return 0;
 }
 
-int ibv_query_port(ibv_context* context, uint8_t number, _compat_ibv_port_attr* attributes) {
-  if (number != 1) return EINVAL;
-  auto& port = *reinterpret_cast<ibv_port_attr*>(attributes);
+int ibv_query_port(ibv_context* context, uint8_t port_num, _compat_ibv_port_attr* port_attr) {
+  if (port_num != 1) return EINVAL;
+  auto& port = *reinterpret_cast<ibv_port_attr*>(port_attr);
   port.state = static_cast<ibv_port_state>(number_in(context, "ports/1/state"));
   port.active_mtu = port.max_mtu = IBV_MTU_4096;
   port.max_msg_sz = kLargestMessage;
@@ -337,21 +337,21 @@ int ibv_query_gid(ibv_context* context, uint8_t, int index, ibv_gid* gid) {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) { return new ibv_pd{.context = context}; }
 
-int ibv_dealloc_pd(ibv_pd* domain) {
-  delete domain;
+int ibv_dealloc_pd(ibv_pd* pd) {
+  delete pd;
   return 0;
 }
 
-ibv_mr* ibv_reg_mr(ibv_pd* domain, void* memory, size_t bytes, int access) {
-  return add_region(domain, reinterpret_cast<uint64_t>(memory), bytes, access, "host", false);
+ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access) {
+  return add_region(pd, reinterpret_cast<uint64_t>(addr), length, access, "host", false);
 }
 
-ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, uint64_t, size_t bytes, uint64_t address, int fd, int access) {
-  return register_dmabuf(domain, bytes, address, fd, access, false);
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, uint64_t, size_t length, uint64_t iova, int fd, int access) {
+  return register_dmabuf(pd, length, iova, fd, access, false);
 }
 
-int ibv_dereg_mr(ibv_mr* region) {
-  const uint32_t key = region->lkey;
+int ibv_dereg_mr(ibv_mr* mr) {
+  const uint32_t key = mr->lkey;
   return regions.erase(key) == 1 ? 0 : EINVAL;
 }
 
@@ -367,81 +367,80 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
   return 0;
 }
 
-ibv_cq* ibv_create_cq(ibv_context* context, int entries, void*, ibv_comp_channel* channel, int) {
-  if (entries < 1 || entries > kMostCompletions) return refuse(EINVAL);
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void*, ibv_comp_channel* channel, int) {
+  if (cqe < 1 || cqe > kMostCompletions) return refuse(EINVAL);
   auto* queue = new CompletionQueue();
   queue->context = context;
   queue->channel = channel;
-  queue->cqe = entries;
+  queue->cqe = cqe;
   static_cast<Channel*>(channel)->queue = queue;
   return queue;
 }
 
-int ibv_destroy_cq(ibv_cq* queue) {
-  delete static_cast<CompletionQueue*>(queue);
+int ibv_destroy_cq(ibv_cq* cq) {
+  delete static_cast<CompletionQueue*>(cq);
   return 0;
 }
 
-int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** signalled, void**) {
+int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void**) {
   CompletionQueue* queue = static_cast<Channel*>(channel)->queue;
   queue->armed = false;
-  *signalled = queue;
+  *cq = queue;
   uint64_t expiries = 0;
   return read(channel->fd, &expiries, sizeof expiries) > 0 ? 0 : -1;
 }
 
 void ibv_ack_cq_events(ibv_cq*, unsigned) {}
 
-ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   static uint32_t next_number = 0x100;
-  if (is_efa(domain->context) || wanted->qp_type != IBV_QPT_RC) return refuse(EOPNOTSUPP);
-  const ibv_qp_cap& limits = wanted->cap;
+  if (is_efa(pd->context) || qp_init_attr->qp_type != IBV_QPT_RC) return refuse(EOPNOTSUPP);
+  const ibv_qp_cap& limits = qp_init_attr->cap;
   if (std::max(limits.max_send_wr, limits.max_recv_wr) > kMostWorkRequests ||
       std::max(limits.max_send_sge, limits.max_recv_sge) > kMostPieces ||
       limits.max_inline_data > kMostInlineBytes) {
     return refuse(EINVAL);
   }
   auto* queue_pair = new QueuePair();
-  queue_pair->context = domain->context;
-  queue_pair->send_cq = wanted->send_cq;
+  queue_pair->context = pd->context;
+  queue_pair->send_cq = qp_init_attr->send_cq;
   queue_pair->qp_num = next_number++;
   queue_pair->limits = limits;
   return queue_pair;
 }
 
-int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* change, int mask) {
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   // What the kernel requires of a reliable connection on its way to INIT, RTR and RTS.
   constexpr std::array<int, 3> kRequired{
       IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
           IBV_QP_MIN_RNR_TIMER,
       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC};
-  auto& queue_pair = *static_cast<QueuePair*>(handle);
-  if (handle->state == IBV_QPS_RTS || change->qp_state != handle->state + 1) return EINVAL;
-  const int required = kRequired.at(handle->state) | IBV_QP_STATE;
-  if ((mask & required) != required ||
-      std::max(change->max_rd_atomic, change->max_dest_rd_atomic) > kMostReads)
+  auto& queue_pair = *static_cast<QueuePair*>(qp);
+  if (qp->state == IBV_QPS_RTS || attr->qp_state != qp->state + 1) return EINVAL;
+  const int required = kRequired.at(qp->state) | IBV_QP_STATE;
+  if ((attr_mask & required) != required ||
+      std::max(attr->max_rd_atomic, attr->max_dest_rd_atomic) > kMostReads)
     return EINVAL;
-  if (change->qp_state == IBV_QPS_INIT) {
-    if (word_in(handle->context, "ports/1/pkeys/" + std::to_string(change->pkey_index)).empty())
-      return EINVAL;
-    queue_pair.pkey_index = change->pkey_index;
+  if (attr->qp_state == IBV_QPS_INIT) {
+    if (word_in(qp->context, "ports/1/pkeys/" + std::to_string(attr->pkey_index)).empty()) return EINVAL;
+    queue_pair.pkey_index = attr->pkey_index;
   }
-  if (change->qp_state == IBV_QPS_RTR) {
-    if (const int error = set_route(queue_pair, change->ah_attr)) return error;
+  if (attr->qp_state == IBV_QPS_RTR) {
+    if (const int error = set_route(queue_pair, attr->ah_attr)) return error;
   }
-  handle->state = change->qp_state;
+  qp->state = attr->qp_state;
   return 0;
 }
 
-int ibv_destroy_qp(ibv_qp* handle) {
-  auto* queue_pair = static_cast<QueuePair*>(handle);
+int ibv_destroy_qp(ibv_qp* qp) {
+  auto* queue_pair = static_cast<QueuePair*>(qp);
   if (queue_pair->packets > 0) {
-    add_to_counter(handle->context, "counters/port_xmit_packets", queue_pair->packets);
-    add_to_counter(handle->context, "hw_counters/packet_seq_err",
+    add_to_counter(qp->context, "counters/port_xmit_packets", queue_pair->packets);
+    add_to_counter(qp->context, "hw_counters/packet_seq_err",
                    static_cast<uint64_t>(static_cast<double>(queue_pair->packets) * queue_pair->loss));
   }
-  std::erase_if(static_cast<CompletionQueue*>(handle->send_cq)->waiting,
+  std::erase_if(static_cast<CompletionQueue*>(qp->send_cq)->waiting,
                 [&](const Completion& completion) { return completion.queue_pair == queue_pair; });
   delete queue_pair;
   return 0;

@@ -36,8 +36,8 @@ TEST(EnvFile, EveryWayToSetTwoVariablesGivesTheSame) {
            "NCCL_B='x y'\nNCCL_A=1 vllm serve m",
            "env NCCL_A=1 \\\n NCCL_B='x y' server",
            "Environment=NCCL_A=1\nEnvironment=\"NCCL_B=x y\"",
-           "[Unit]\nAfter=a b\n; it's old\n[Service]\nEnvironment=NCCL_C=1\nEnvironment=\n"
-           "Environment=NCCL_A=1 'NCCL_B=x y'\nExecStart=/bin/vllm serve\n",
+           ("[Unit]\nAfter=a b\n; it's old\n[Service]\nEnvironment=NCCL_C=1\nEnvironment=\n"
+            "Environment=NCCL_A=1 'NCCL_B=x y'\nExecStart=/bin/vllm serve\n"),
            "ENV NCCL_A 1\nENV NCCL_B=\"x y\"",
            "-e NCCL_A=1 \\\n--env=NCCL_B='x y' \\",
            "setenv NCCL_A 1\nsetenv NCCL_B 'x y'",
