@@ -157,7 +157,7 @@ class Search {
     Cause best;
     for (const Direction direction : {Direction::receiving, Direction::sending, Direction::both}) {
       nic.direction = direction;
-      Cause cause{nic};
+      Cause cause{.part = nic, .erratic = true};
       size_t good = 0;
       size_t corrupt = 0;
       for (const size_t index : evidence_.near(nic, on)) {

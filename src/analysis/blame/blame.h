@@ -13,6 +13,7 @@ struct Cause {
   Symptom symptom = Symptom::none;
   std::vector<size_t> observations;  // the bad ones that it explains
   std::vector<Part> alternatives;    // each would explain them as well
+  bool erratic = false;              // a NIC that is blamed for most of its paths, though some are good
 };
 
 // Worst symptom first. Every bad observation belongs to exactly one cause.

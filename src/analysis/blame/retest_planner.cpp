@@ -209,6 +209,15 @@ void RetestPlanner::plan_repeats(const Cause& cause, const Health& health, Retes
   }
 }
 
+// One bad path and one hash collision would outvote a NIC's good path, so each figure must show again.
+void RetestPlanner::plan_unproven(const Cause& cause, const Health& health, Retests& retests) const {
+  for (const size_t index : cause.observations) {
+    const Observation& seen = observations_[index];
+    if (is_figure(seen.symptom) && histories_[index].retests == 0 && health.reaches(seen.path))
+      retests.suspects[seen.path] = series_to_repeat(index);
+  }
+}
+
 // An end that has passed with nobody meets someone new, and healthy if possible.
 void RetestPlanner::plan_new_partners(const Cause& cause, const Health& health, Retests& retests) const {
   const size_t index =
@@ -286,6 +295,7 @@ Retests RetestPlanner::next_retests(const std::vector<bool>& usable) {
   }
   Retests retests;
   for (const Cause& cause : found) {
+    if (cause.erratic) plan_unproven(cause, health, retests);
     const int so_far = sum(cause, &History::retests);
     const bool corrupt = cause.symptom == Symptom::corrupt;
     if (so_far >= (corrupt ? kRetestsOfCorruption : kMostRetestsOfCause)) continue;

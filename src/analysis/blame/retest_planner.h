@@ -61,6 +61,7 @@ class RetestPlanner {
   }
   std::vector<Series> series_to_repeat(size_t observation) const;
   void plan_repeats(const Cause& cause, const Health& health, Retests& retests) const;
+  void plan_unproven(const Cause& cause, const Health& health, Retests& retests) const;
   void plan_new_partners(const Cause& cause, const Health& health, Retests& retests) const;
   void plan_second_looks(const Cause& cause, const Health& health, Retests& retests) const;
   void plan_references(const Health& health, Retests& retests) const;

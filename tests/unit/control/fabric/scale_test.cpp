@@ -158,7 +158,7 @@ struct Score {
   }
 };
 
-Score score_seeds(const Shape& shape, uint64_t seeds) {
+Score score_seeds(const Shape& shape, uint64_t first, uint64_t last) {
   Simulation simulation(shape);
   const fabric::Layout& layout = simulation.participants().layout;
   const fabric::Paths paths = analysis::plan_matrix(layout, fabric::PortMask(layout.ports.size(), true), 3);
@@ -167,7 +167,7 @@ Score score_seeds(const Shape& shape, uint64_t seeds) {
     exercised.emplace_back(simulation.place(path.from), simulation.place(path.to));
 
   Score score;
-  for (uint64_t seed = 1; seed <= seeds; ++seed) {
+  for (uint64_t seed = first; seed <= last; ++seed) {
     Dice dice(seed);
     std::vector<Planted> planted;
     while (planted.size() < 5 - (seed - 1) % 5) {
@@ -188,7 +188,7 @@ uint64_t simulation_seeds(uint64_t usual) {
 }
 
 TEST(LargeFleet, MixedFaultsAreNamedWithPrecisionAndRecall) {
-  const Score score = score_seeds(kLargeFleet, simulation_seeds(3));
+  const Score score = score_seeds(kLargeFleet, 1, simulation_seeds(3));
   RecordProperty("faults", static_cast<int>(score.faults));
   RecordProperty("found", static_cast<int>(score.found));
   RecordProperty("suspects", static_cast<int>(score.suspects));
@@ -198,6 +198,11 @@ TEST(LargeFleet, MixedFaultsAreNamedWithPrecisionAndRecall) {
   ASSERT_GT(score.faults, 0);
   EXPECT_GE(100 * score.found, 97 * score.faults) << score.mistakes;
   EXPECT_GE(100 * score.right, 99 * score.suspects) << score.mistakes;
+}
+
+// In this draw, a collision slows a path of a healthy NIC whose neighbour is cut at times.
+TEST(LargeFleet, ACollisionBesideAFaultBlamesNoHealthyNic) {
+  EXPECT_EQ(score_seeds(kLargeFleet, 33, 33).mistakes, "");
 }
 
 TEST(LargeFleet, HashCollisionsOfAHealthyFabricRaiseNoWarning) {
