@@ -35,6 +35,7 @@ class Search {
     }
     add_to_blamed_nics();
     blame_erratic_nics();
+    add_to_blamed_nics();
     blame_paths();
     std::stable_sort(causes_.begin(), causes_.end(),
                      [](const Cause& a, const Cause& b) { return a.symptom > b.symptom; });

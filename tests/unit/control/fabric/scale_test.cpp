@@ -205,6 +205,9 @@ TEST(LargeFleet, ACollisionBesideAFaultBlamesNoHealthyNic) {
   EXPECT_EQ(score_seeds(kLargeFleet, 33, 33).mistakes, "");
 }
 
+// In this draw, a NIC that is slow at times spoils two flows that it receives and one that it sends.
+TEST(LargeFleet, AnErraticNicIsOneSuspect) { EXPECT_EQ(score_seeds(kLargeFleet, 27, 27).mistakes, ""); }
+
 TEST(LargeFleet, HashCollisionsOfAHealthyFabricRaiseNoWarning) {
   Simulation simulation(kLargeFleet);
   for (uint64_t seed = 1; seed <= simulation_seeds(1); ++seed) {
