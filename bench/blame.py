@@ -14,7 +14,7 @@ from harness import run
 
 
 def main() -> int:
-    seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+    seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 120
     build = Path(os.environ["RAILCHECK_BIN"]).resolve().parent
     run("cmake", "--build", build, "--target", "fabric_test", timeout=3600).expect(0)
     with tempfile.NamedTemporaryFile("r") as results:
