@@ -19,13 +19,13 @@ def leftovers(lab):
     return [line for node in lab.nodes[:3] for line in lab.processes(node) if "railcheck" in line]
 
 
-def packets_sent(lab, node):
-    return sum(map(int, lab.guest(node, "cat /sys/class/net/rail*/statistics/tx_packets").stdout.split()))
+def packets_moved(lab, node):
+    return sum(map(int, lab.guest(node, "cat /sys/class/net/rail*/statistics/?x_packets").stdout.split()))
 
 
 def await_traffic(lab, node="node1"):
-    before = packets_sent(lab, node)
-    wait_until(lambda: packets_sent(lab, node) > before + 300, "traffic on the rails")
+    before = packets_moved(lab, node)
+    wait_until(lambda: packets_moved(lab, node) > before + 300, "traffic on the rails")
 
 
 def test_two_healthy_nodes_move_traffic_on_both_rails(rdma_lab):
@@ -90,10 +90,10 @@ def stream_reset(lab):
 ])
 def test_a_target_lost_in_mid_test_is_named_and_the_others_are_measured(rdma_lab, fault, cause):
     with rdma_lab.all_shaped(10):
-        # With flows of the usual length, node2's last one can end before the fault arrives.
+        # The fault must arrive during node2's flows, as a stream that is cut while idle is opened again.
         with rdma_lab.railcheck.start("test", "--host", "node[1-3]", "--timeout", 120, "--format", "json",
                                       "--device", "rxe0", "--metrics", "bandwidth",
-                                      "--duration", "3s") as controller:
+                                      "--duration", "10s") as controller:
             await_traffic(rdma_lab, "node2")
             with fault(rdma_lab):
                 report = json.loads(controller.communicate(timeout=200)[0])

@@ -1,11 +1,14 @@
 """A deep queue stands for a lossless switch port, and a shallow one for a lossy port."""
 
+import pytest
+
 from harness import SHALLOW_QUEUE
 
 MBIT = 10
 ONE_RAIL = ("--host", "node[1-4]", "--timeout", 120, "--device", "rxe0")
 
 
+@pytest.mark.long
 def test_incast_fails_the_shallow_queue_that_pairs_pass(rdma_lab):
     with rdma_lab.all_shaped(MBIT), rdma_lab.senders_shaped(0, MBIT):
         deep = rdma_lab.railcheck.json("test", "-t", "incast", *ONE_RAIL)
