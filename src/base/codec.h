@@ -157,16 +157,19 @@ struct Codec<std::vector<T>> {
   }
 };
 
+template <typename Map>
+void write_members(JsonWriter& out, const Map& values) {
+  out.begin_object();
+  for (const auto& [key, value] : values) {
+    out.key(key);
+    write_json(out, value);
+  }
+  out.end_object();
+}
+
 template <typename T, typename Less>
 struct Codec<std::map<std::string, T, Less>> {
-  static void write(JsonWriter& out, const std::map<std::string, T, Less>& values) {
-    out.begin_object();
-    for (const auto& [key, value] : values) {
-      out.key(key);
-      write_json(out, value);
-    }
-    out.end_object();
-  }
+  static void write(JsonWriter& out, const std::map<std::string, T, Less>& values) { write_members(out, values); }
   static bool read(JsonView in, std::map<std::string, T, Less>& values, Decoder& decoder) {
     if (!in.is_object()) return decoder.expected("an object");
     for (JsonCursor members(in); members.left() > 0;) {

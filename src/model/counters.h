@@ -3,12 +3,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "model/counter_values.h"
 #include "model/network.h"
 #include "model/rdma.h"
 
 namespace railcheck {
-
-using CounterValues = NameMap<uint64_t>;  // raw, in each counter's own unit
 
 struct PortCounters {
   PortRef port;

@@ -4,9 +4,27 @@
 
 #include "base/codec.h"
 #include "base/repeated_values.h"
+#include "model/counter_values.h"
 #include "model/fact.h"
 
 namespace railcheck {
+
+template <>
+struct Codec<CounterValues> {
+  static void write(JsonWriter& out, const CounterValues& values) { write_members(out, values); }
+  static bool read(JsonView in, CounterValues& values, Decoder& decoder) {
+    if (!in.is_object()) return decoder.expected("an object");
+    JsonCursor members(in);
+    std::vector<CounterValues::value_type> counts(members.left());
+    for (auto& [name, count] : counts) {
+      const auto [key, value] = members.next_member();
+      name = key;
+      if (!Codec<uint64_t>::read(value, count, decoder)) return decoder.inside(key);
+    }
+    values = CounterValues(std::move(counts));
+    return true;
+  }
+};
 
 // A known fact is its bare value; any other is {"gap": "denied", "reason": "..."}.
 template <typename T>

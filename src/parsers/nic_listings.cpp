@@ -174,11 +174,11 @@ bool NicListingReader::read_statistic(NicListing& listing, Place& place, std::st
   const std::optional<uint64_t> value = parse_uint(word_after(line, ":"));
   const bool kept = value && is_statistic_kept(name);
   if (line.starts_with("NIC statistics:") || listing.counters.empty() ||
-      (kept && listing.counters.back().values->contains(name))) {
+      (kept && lookup(*listing.counters.back().values, name) != nullptr)) {
     add_interface(listing, place);
     listing.counters.push_back({listing.interfaces.back().name, CounterValues{}});
   }
-  if (kept) listing.counters.back().values->emplace(name, *value);
+  if (kept) (*listing.counters.back().values)[name] = *value;
   return value && !contains(name, " ");
 }
 

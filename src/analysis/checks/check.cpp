@@ -42,10 +42,15 @@ Findings as_felt_by_workload(Findings found, const CheckContext& context) {
   return found;
 }
 
+void drop_repeated_passes(Findings& found) {
+  bool seen = false;
+  std::erase_if(found, [&](const Finding& each) { return each.status == Status::pass && std::exchange(seen, true); });
+}
+
 using Topologies = std::vector<const Topology*>;
 
 // Each check's findings, in the order of the targets.
-std::vector<Findings> findings_by_check(const Topologies& fleet, const Policy& policy) {
+std::vector<Findings> findings_by_check(const Topologies& fleet, const Policy& policy, Passes passes) {
   std::vector<Prediction> predictions =
       transformed_in_parallel(fleet, [&](const Topology* each) { return predict(*each, policy); });
   std::vector<CheckContext> contexts;
@@ -55,6 +60,10 @@ std::vector<Findings> findings_by_check(const Topologies& fleet, const Policy& p
 
   const std::vector<Check>& checks = all_checks();
   std::vector<Findings> found(checks.size());
+  // The passes of a check that the policy switches off are each reported as skipped.
+  const auto keeps_all = [&](size_t i) {
+    return passes == Passes::of_each_target || policy.severity.contains(checks[i].finding.id);
+  };
   parallel_for(checks.size(), computing_threads(), [&](size_t i) {
     if (checks[i].on_fleet != nullptr) keep(found[i], checks[i].on_fleet(contexts), checks[i], "");
   });
@@ -76,9 +85,10 @@ std::vector<Findings> findings_by_check(const Topologies& fleet, const Policy& p
     });
     parallel_for(checks.size(), computing_threads(), [&](size_t i) {
       for (std::vector<Findings>& each : by_target) {
-        if (!each[i].empty()) found[i].reserve(fleet.size());
+        if (!each[i].empty() && keeps_all(i)) found[i].reserve(fleet.size());
         append(found[i], std::exchange(each[i], {}));
       }
+      if (!keeps_all(i)) drop_repeated_passes(found[i]);
     });
   }
   return found;
@@ -128,9 +138,13 @@ const Check* find_check(std::string_view id) {
 }
 
 Findings run_checks(const std::vector<Topology>& fleet, const Policy& policy) {
+  return run_checks_keeping(Passes::of_each_target, fleet, policy);
+}
+
+Findings run_checks_keeping(Passes passes, const std::vector<Topology>& fleet, const Policy& policy) {
   const auto reached = pointers_where(
       fleet, [](const Topology& each) { return each.host != nullptr && !each.host->unreachable; });
-  std::vector<Findings> by_check = findings_by_check(reached, policy);
+  std::vector<Findings> by_check = findings_by_check(reached, policy, passes);
   Findings all;
   size_t count = 0;
   for (const Findings& found : by_check) count += found.size();

@@ -49,4 +49,9 @@ const Check* find_check(std::string_view id);
 
 Findings run_checks(const std::vector<Topology>& fleet, const Policy& policy);
 
+// Nearly all of a large fleet's findings are passes. Whoever only counts the checks that passed needs one of
+// each.
+enum class Passes { of_each_target, one_of_each_check };
+Findings run_checks_keeping(Passes passes, const std::vector<Topology>& fleet, const Policy& policy);
+
 }  // namespace railcheck::analysis::checks

@@ -13,7 +13,7 @@ bool has_wrapped(uint64_t before, uint64_t after) {
 
 void compare_values(CounterSource source, const std::string& device, const CounterValues& before,
                     const CounterValues& after, NicActivity& activity) {
-  const auto can_wrap = [&](const std::string& name, uint64_t earlier, uint64_t later) {
+  const auto can_wrap = [&](std::string_view name, uint64_t earlier, uint64_t later) {
     return describe_counter(source, name).saturating_bits == 0 && has_wrapped(earlier, later);
   };
   // A reset takes all counters at once, so it also accounts for a fall that looks like a wrap. One whose
@@ -32,7 +32,7 @@ void compare_values(CounterSource source, const std::string& device, const Count
       activity.pfc_mask |= 1U << *info.priority;
     }
     if (info.saturating_bits != 0 && later == (uint64_t{1} << info.saturating_bits) - 1) {
-      activity.saturated.push_back(name);
+      activity.saturated.emplace_back(name);
     } else if (info.signal == Signal::bytes_sent) {
       activity.counts_bytes = true;
     }
@@ -43,7 +43,7 @@ void compare_values(CounterSource source, const std::string& device, const Count
     if (later < *earlier) {
       if (!was_reset && !can_wrap(name, *earlier, later)) continue;
       delta = was_reset ? later : later + kWrap32 - *earlier;
-      if (was_reset) activity.reset.push_back(name);
+      if (was_reset) activity.reset.emplace_back(name);
     }
     if (delta != 0) activity.moved.push_back({device, info, delta * static_cast<uint64_t>(info.scale)});
   }

@@ -60,8 +60,8 @@ bool copy_interface_facts(Host& pod, Interface& interface, const Host& node, con
   InterfaceCounters* own = find_where(
       pod.details.interfaces, [&](const InterfaceCounters& c) { return c.interface == interface.name; });
   if (own == nullptr) own = &pod.details.interfaces.emplace_back(InterfaceCounters{interface.name});
-  if (!own->values.known()) own->values = CounterValues{};
-  own->values->merge(sums);
+  for (const auto& [name, value] : own->values.or_empty()) sums[name] = value;
+  own->values = std::move(sums);
   return true;
 }
 

@@ -67,7 +67,9 @@ control::GatePlacement placement_of(const Check& check) {
 Result<ExitCode> check_targets(const Check& check, Targets targets, const control::OnVerdict& on_verdict,
                                const std::string& doubt = "") {
   TRY(control::install_tools(targets, check.install, {.explain_verify = check.conclude.verify}));
-  Report report = doubt.empty() ? targets.inspection.checked_report("check")
+  const bool each_pass = control::lists_passes(check.output) || check.conclude.verify || !check.only.empty();
+  const auto passes = each_pass ? control::Passes::of_each_target : control::Passes::one_of_each_check;
+  Report report = doubt.empty() ? targets.inspection.checked_report("check", passes)
                                 : control::report_without_settings(targets.inspection, doubt);
   append(report.findings, diagnose_pods(targets));
   return check.finish(report, targets, on_verdict);

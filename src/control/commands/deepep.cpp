@@ -8,7 +8,7 @@ namespace {
 
 // By target, the faults that take bandwidth from a GPU. A PCIe link that only warns still carries its rail.
 NameMap<std::vector<Finding>> bandwidth_faults(const Inspection& inspection) {
-  Report report = inspection.checked_report("deepep");
+  Report report = inspection.checked_report("deepep", control::Passes::one_of_each_check);
   apply_policy(report, inspection.policy(), utc_timestamp(unix_seconds()));
   const Strings on_any_fault{"port.state", "port.rate", "bond.members"};
   const Strings on_failure{"pcie.link-width", "pcie.link-speed",  "pcie.bandwidth",

@@ -41,7 +41,7 @@ NameMap<Strings> settings_to_keep(const Inspection& inspection, const Report& re
 Result<ExitCode> Fix::run() const {
   if (persist && output.format == Format::json) return fail("--persist writes a script, not json");
   const Inspection inspection = TRY(open_targets()).inspection;
-  Report report = inspection.checked_report("fix");
+  Report report = inspection.checked_report("fix", control::Passes::one_of_each_check);
   Strings unverified = report.unverified;
   apply_policy(report, inspection.policy(), utc_timestamp(unix_seconds()));
   const auto findings = [&] {

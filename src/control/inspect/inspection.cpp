@@ -1,6 +1,5 @@
 #include "control/inspect/inspection.h"
 
-#include "analysis/checks/check.h"
 #include "analysis/topology/essentials.h"
 #include "base/clock.h"
 #include "base/parallel.h"
@@ -88,10 +87,10 @@ Strings unreached(const std::vector<Host>& hosts) {
 
 Strings Inspection::unreached() const { return control::unreached(hosts_); }
 
-Report Inspection::checked_report(std::string_view command) const {
+Report Inspection::checked_report(std::string_view command, Passes passes) const {
   const Progress progress("Judging the targets");
   Report report = new_report(command);
-  append(report.findings, analysis::checks::run_checks(topologies_, policy_));
+  append(report.findings, analysis::checks::run_checks_keeping(passes, topologies_, policy_));
   append(report.unverified, analysis::unseen_essentials(topologies_));
   return report;
 }

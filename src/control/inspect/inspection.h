@@ -1,10 +1,13 @@
 #pragma once
 
 #include <vector>
+#include "analysis/checks/check.h"
 #include "analysis/topology/topology.h"
 #include "model/report.h"
 
 namespace railcheck::control {
+
+using analysis::checks::Passes;
 
 // A line for each host that was not reached, or not inspected in full.
 Strings unreached(const std::vector<Host>& hosts);
@@ -34,7 +37,7 @@ class Inspection {
   // A report with the targets' outlines, and a finding for each target that was not reached.
   Report new_report(std::string_view command) const;
   // The same, with the findings of every check.
-  Report checked_report(std::string_view command) const;
+  Report checked_report(std::string_view command, Passes passes = Passes::of_each_target) const;
 
  private:
   std::vector<Host> hosts_;

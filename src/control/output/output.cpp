@@ -118,6 +118,12 @@ Result<> check_destinations(const OutputOptions& options) {
   return {};
 }
 
+bool lists_passes(const OutputOptions& options) {
+  return options.verbose || options.commands || any_of(destinations(options), [](const Destination& to) {
+           return to.format != Format::text && to.format != Format::nodes;
+         });
+}
+
 Result<> write_report(const Report& report, const OutputOptions& options) {
   return write_each(options, [&](const Destination& to, const TextSink& sink) {
     return sink(render_report(report, to, options));

@@ -21,6 +21,9 @@ struct OutputOptions {
 // Finds a mistake in --format or -o before the work is done, rather than after it.
 Result<> check_destinations(const OutputOptions& options);
 
+// Whether some output shows the passes of `check`, rather than only their number.
+bool lists_passes(const OutputOptions& options);
+
 // Writes a concluded report in every format asked for.
 Result<> write_report(const Report& report, const OutputOptions& options);
 

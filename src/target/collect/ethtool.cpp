@@ -92,13 +92,13 @@ Result<CounterValues> Ethtool::read_statistics(const std::string& interface) con
   TRY(query(interface, stats));
   if (strings->len != count || stats->n_stats != count) return fail("{} was being reconfigured", interface);
 
-  CounterValues values;
+  std::vector<CounterValues::value_type> counts;
   for (size_t i = 0; i < count; ++i) {
     const char* field = reinterpret_cast<const char*>(strings->data) + i * ETH_GSTRING_LEN;
     const std::string_view name = trim(fixed_text(field, ETH_GSTRING_LEN));
-    if (!is_queue_statistic(name)) values.emplace(name, numbers[1 + i]);
+    if (!is_queue_statistic(name)) counts.emplace_back(name, numbers[1 + i]);
   }
-  return values;
+  return CounterValues(std::move(counts));
 }
 
 Fact<CounterValues> Ethtool::statistics(const std::string& interface) const {

@@ -53,7 +53,7 @@ Fact<CounterValues> Nldev::counters(const PortRef& port) {
   for (const std::string_view bytes : table.all(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY)) {
     const Attributes entry(bytes);
     if (const auto value = entry.get<uint64_t>(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE)) {
-      values.emplace(entry.text(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME), *value);
+      values[entry.text(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME)] = *value;
     }
   }
   return values;

@@ -217,7 +217,7 @@ Fact<CounterValues> read_counter_folder(const TargetPath& folder) {
     if (name == "lifespan") continue;
     const Fact<uint64_t> value = (folder / name).count();  // or "N/A (no PMA)"
     if (value.known()) {
-      values.emplace(name, *value);
+      values[name] = *value;
     } else {
       trouble = value.gap();
     }

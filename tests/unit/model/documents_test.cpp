@@ -129,7 +129,7 @@ Host host_with_all_text() {
     } else if constexpr (requires { value.has_value(); }) {
       value = typename T::value_type{};
     } else if constexpr (requires { typename T::mapped_type; }) {
-      value.try_emplace("key");
+      value["key"];
     } else if constexpr (requires { value.emplace_back(); }) {
       value.emplace_back();
     }
