@@ -23,6 +23,13 @@ const T* lookup(const NameMap<T>& map, std::string_view name) {
   return found == map.end() ? nullptr : &found->second;
 }
 
+// What `work` gave when this key first came.
+template <typename T, typename Work>
+const T& remembered(NameMap<T>& results, std::string_view key, const Work& work) {
+  const T* known = lookup(results, key);
+  return known != nullptr ? *known : results.emplace(key, work()).first->second;
+}
+
 template <typename Range, typename Value>
 bool has(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);

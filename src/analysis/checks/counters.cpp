@@ -148,14 +148,15 @@ const InterfaceCounters* unread_port(const CheckContext& context, const Nic& nic
 }
 
 Gap why_uncounted(const CheckContext& context, const Nic& nic, bool link_level) {
-  const PortCounters* port = find_where(context.host.details.ports,
-                                        [&](const PortCounters& each) { return each.port == nic.ref(); });
   if (link_level && nic.transport != Transport::infiniband) {
     const bool hidden = nic.physical_interfaces.empty() || nic.virtual_function;
     if (hidden) return unseen("only the physical port's interface has them");
     return gap_or("ethtool did not report them",
                   fact_of(unread_port(context, nic), &InterfaceCounters::values));
   }
+  const PortRef own = nic.ref();
+  const PortCounters* port =
+      find_where(context.host.details.ports, [&](const PortCounters& each) { return each.port == own; });
   if (port == nullptr) return unseen("not read");
   const Fact<CounterValues>& source = link_level ? port->standard : port->hardware;
   return source.hidden() ? source.gap() : unseen("the driver has none");

@@ -154,16 +154,14 @@ class ValuesByBoard {
 
   const Values& beside(const Nic& nic) {
     const std::string& board = nic.device->board_id.or_empty();
-    const auto [entry, added] = known_.try_emplace(fmt::format(
-        "{} {} {} {} {}", name_of(nic.transport), nic.software, nic.device->hca_type.value_or("?"),
-        nic.pci != nullptr ? nic.pci->device.value_or(0) : 0, board));
-    if (!added) return entry->second;
-    Strings values;
-    for (const Nic* other : rails_like(nic, rails_)) {
-      std::string value = value_of_(*other);
-      if (other->device->board_id.or_empty() == board && !value.empty()) values.push_back(std::move(value));
-    }
-    return entry->second = {values.size(), majority_of(values)};
+    return remembered(known_, kind_of_rail(nic) + " " + board, [&] {
+      Strings values;
+      for (const Nic* other : rails_like(nic, rails_)) {
+        std::string value = value_of_(*other);
+        if (other->device->board_id.or_empty() == board && !value.empty()) values.push_back(std::move(value));
+      }
+      return Values{values.size(), majority_of(values)};
+    });
   }
 
  private:

@@ -63,12 +63,15 @@ std::vector<UsedLink> used_links(const CheckContext& context) {
       }
     }
   };
+  std::set<std::string> cards;
   for (const Nic* nic : working_rails(context)) {
+    // The links of a card's further functions have been listed with its first.
+    if (nic->pci == nullptr || !cards.insert(card_of(*nic->pci)).second) continue;
     const std::vector<const Gpu*> gpus = gpus_on(context, *nic);
     const PciDevice* partner = gpus.empty() ? nullptr : gpus.front()->pci;
     // GB300's rails are not meant to fit the links up to the CPU. gpu.data-direct says if they have to.
     if (nic->data_direct == true || analysis::needs_data_direct(context.topology, *nic)) partner = nic->pci;
-    if (nic->pci != nullptr) add(*nic->pci, partner, nic, nullptr);
+    add(*nic->pci, partner, nic, nullptr);
   }
   for (const Gpu& gpu : context.topology.gpus) {
     if (gpu.pci == nullptr || has_token_link(context.host, gpu)) continue;

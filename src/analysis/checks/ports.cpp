@@ -90,14 +90,23 @@ Finding slow_rail(const CheckContext& context, const Nic& nic, double expected, 
           .reproduce_shows = evidence.shows};
 }
 
-std::vector<double> comparable_rates(const Nic& nic, const Nics& rails) {
+// The rates of the rails like one rail.
+struct LikeRates {
+  size_t comparable = 0;
+  Majority<double> best;  // of the comparable ones
+  double fastest = 0;
+};
+
+LikeRates like_rates(const Nic& nic, const Nics& rails) {
   std::vector<double> rates;
+  double fastest = 0;
   for (const Nic* other : rails_like(nic, rails)) {
+    const std::optional<double> gbps = other->bandwidth.link_gbps;
+    fastest = std::max(fastest, gbps.value_or(0));
     // A rate that may hide a bond says nothing against one that has been added up.
-    const bool comparable = !nic.bandwidth.lower_bound || other->bandwidth.lower_bound;
-    if (other->bandwidth.link_gbps && comparable) rates.push_back(*other->bandwidth.link_gbps);
+    if (gbps && (!nic.bandwidth.lower_bound || other->bandwidth.lower_bound)) rates.push_back(*gbps);
   }
-  return rates;
+  return {rates.size(), greatest_of(rates), fastest};
 }
 
 Findings check_port_rate(const CheckContext& context) {
@@ -105,6 +114,7 @@ Findings check_port_rate(const CheckContext& context) {
   Readings readings;
   const Nics rails = working_rails(context);
   const std::optional<double> wanted = context.policy.rail_gbps;
+  NameMap<LikeRates> rates;
   bool judged = false;
   for (const Nic* nic : rails) {
     const std::optional<double> gbps = nic->bandwidth.link_gbps;
@@ -117,14 +127,13 @@ Findings check_port_rate(const CheckContext& context) {
       }
       continue;
     }
-    const std::vector<double> rates = comparable_rates(*nic, rails);
-    const Majority<double> best = greatest_of(rates);
-    judged = judged || wanted || rates.size() > 1;
+    const std::string kind = kind_of_rail(*nic) + (nic->bandwidth.lower_bound ? "+" : "");
+    const auto& [comparable, best, fastest] = remembered(rates, kind, [&] { return like_rates(*nic, rails); });
+    judged = judged || wanted || comparable > 1;
     if (const Reproduction evidence = rate_evidence(*nic); evidence.shows) {
       readings.add(evidence.command.substr(std::string_view("cat ").size()), *evidence.shows);
     }
-    const auto is_faster = [&](const Nic* other) { return other->bandwidth.link_gbps > gbps; };
-    if (wanted ? *gbps >= *wanted : rails_like(*nic, filtered(rails, is_faster)).empty()) continue;
+    if (*gbps >= wanted.value_or(fastest)) continue;
     if (nic->bandwidth.lower_bound && *gbps >= best.value) {
       found.push_back(not_seen(context, nic->name, "link rate",
                                gap_or("the port may be a bond, whose rate is higher than the one reported",
@@ -133,9 +142,9 @@ Findings check_port_rate(const CheckContext& context) {
       found.push_back(slow_rail(context, *nic, *wanted, ""));
     } else {
       found.push_back(slow_rail(context, *nic, best.value,
-                                fmt::format("{} at {}.", other_rails(best.count, rates.size(), "runs", "run"),
+                                fmt::format("{} at {}.", other_rails(best.count, comparable, "runs", "run"),
                                             format_gbps(best.value))));
-      if (is_small_minority(best.count, rates.size())) found.back().status = Status::warn;
+      if (is_small_minority(best.count, comparable)) found.back().status = Status::warn;
     }
   }
   return or_pass(
@@ -199,7 +208,24 @@ Gap why_no_mtu(const Host& host, const Nic& nic) {
   return gap_or("libibverbs did not report it", host.verbs, fact_of(port, &VerbsPort::active_mtu));
 }
 
+// The MTUs of the rails like one rail.
+struct LikeMtus {
+  size_t known = 0;
+  std::vector<int> larger;  // those that give larger packets
+};
+
+LikeMtus like_mtus(const Nic& nic, int packets, const Nics& rails) {
+  LikeMtus mtus;
+  for (const Nic* other : rails_like(nic, rails)) {
+    const std::optional<int> theirs = mtu_of(*other);
+    if (theirs) ++mtus.known;
+    if (theirs && packet_bytes(*other, *theirs) > packets) mtus.larger.push_back(*theirs);
+  }
+  return mtus;
+}
+
 Findings check_port_mtu(const CheckContext& context) {
+  NameMap<LikeMtus> mtus;
   constexpr int kLargestRdmaMtu = 4096;
   Findings found;
   Readings readings;
@@ -216,13 +242,8 @@ Findings check_port_mtu(const CheckContext& context) {
       continue;
     }
     const int packets = packet_bytes(*nic, *mtu);
-    size_t like = 0;
-    std::vector<int> larger;
-    for (const Nic* other : rails_like(*nic, rails)) {
-      const std::optional<int> theirs = mtu_of(*other);
-      if (theirs) ++like;
-      if (theirs && packet_bytes(*other, *theirs) > packets) larger.push_back(*theirs);
-    }
+    const auto& [like, larger] = remembered(mtus, fmt::format("{} {}", kind_of_rail(*nic), packets),
+                                            [&] { return like_mtus(*nic, packets, rails); });
     judged = judged || wanted || like > 1;
     if (!infiniband) readings.add(net_file(nic->interface->name, "mtu"), std::to_string(*mtu));
     if (wanted && (*mtu < *wanted || packets != packet_bytes(*nic, *wanted))) {

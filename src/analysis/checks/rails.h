@@ -20,6 +20,8 @@ Nics working_rails(const CheckContext& context);
 Nics working_rails(const CheckContext& context, Transport transport);
 // Those of `rails` that are the same kind of card on the same kind of fabric, the NIC itself included.
 Nics rails_like(const Nic& nic, const Nics& rails);
+// Equal for NICs that rails_like() gives the same rails, so that a thousand VFs are compared with them once.
+std::string kind_of_rail(const Nic& nic);
 
 // Whether the target has a network namespace of its own, and with it interfaces that its pod defines.
 bool has_own_network(const Host& host);

@@ -25,7 +25,7 @@ bool is_plane_manager(const Host& host, const RdmaDevice& device) {
   const auto is_parent = [&](const RdmaDevice& other) {
     return other.pci.is(*device.pci) && other.ports.size() < device.ports.size();
   };
-  return device.pci.known() && any_of(*host.rdma, is_parent);
+  return device.ports.size() > 1 && device.pci.known() && any_of(*host.rdma, is_parent);
 }
 
 // No data port is built with a PCIe link this thin. A link that trained down still shows what it could do,

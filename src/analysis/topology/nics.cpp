@@ -32,47 +32,56 @@ const Interface* own_interface(const Host& host, const RdmaDevice& device, const
   return index < device.netdevs.size() ? host.interface(device.netdevs[index]) : nullptr;
 }
 
-const Interface* interface_on(const Host& host, std::string_view pci) {
-  return find_where(host.network.interfaces.or_empty(), [&](const Interface& interface) {
-    return interface.pci.is(pci) && interface.kind.empty();
-  });
-}
+// What each port asks about the others, gathered once, since a host may have a thousand virtual functions.
+struct OtherPorts {
+  explicit OtherPorts(const Host& host) {
+    for (const Interface& interface : host.network.interfaces.or_empty()) {
+      if (interface.pci.known() && interface.kind.empty()) by_pci.try_emplace(*interface.pci, &interface);
+    }
+    for (const RdmaDevice& device : host.rdma.or_empty()) {
+      const PciDevice* pci = device.pci.known() ? host.pci_device(*device.pci) : nullptr;
+      if (pci != nullptr && !is_virtual_function(*pci)) physical_functions.push_back(pci);
+      const Interface* own = device.ports.empty() ? nullptr : own_interface(host, device, device.ports[0]);
+      if (own != nullptr && !own->master.empty()) with_master.push_back(own);
+    }
+  }
+
+  NameMap<const Interface*> by_pci;
+  std::vector<const PciDevice*> physical_functions;  // those that have an RDMA device
+  std::vector<const Interface*> with_master;         // of RDMA devices
+};
 
 // Hardware LAG replaces a card's RDMA devices by one. Where they stay apart, each has only its own port.
-bool may_span_ports(const Host& host, const Nic& nic) {
+bool may_span_ports(const Host& host, const OtherPorts& others, const Nic& nic) {
   if (nic.software || contains(nic.device->name, "bond")) return true;
   if (nic.device->ports.size() > 1) return false;
   if (nic.pci == nullptr) return true;
   if (functions_on_card(host, *nic.pci) == 1) return false;
-  const std::string card = card_of(*nic.pci) + ".";
-  const std::string& function = physical_function(host, *nic.pci).address;
-  return !any_of(*host.rdma, [&](const RdmaDevice& other) {
-    const bool neighbour = other.pci.or_empty().starts_with(card) && *other.pci != function;
-    const PciDevice* pci = neighbour ? host.pci_device(*other.pci) : nullptr;
-    return pci != nullptr && !is_virtual_function(*pci);
-  });
+  const std::string card = card_of(*nic.pci);
+  const PciDevice& function = physical_function(host, *nic.pci);
+  return !any_of(others.physical_functions,
+                 [&](const PciDevice* other) { return other != &function && is_on_card(*other, card); });
 }
 
-bool spans_bond(const Host& host, const Nic& nic, const Interface& bond, const Interface* own) {
+bool spans_bond(const Host& host, const OtherPorts& others, const Nic& nic, const Interface& bond, const Interface* own) {
   if (nic.software) return own == nullptr || own->master != bond.name;
-  const auto on_other_member = [&](const RdmaDevice& other) {
-    const Interface* theirs = other.ports.empty() ? nullptr : own_interface(host, other, other.ports[0]);
-    return own != nullptr && theirs != nullptr && theirs != own && theirs->master == bond.name;
+  const auto on_other_member = [&](const Interface* theirs) {
+    return own != nullptr && theirs != own && theirs->master == bond.name;
   };
-  return may_span_ports(host, nic) && !any_of(*host.rdma, on_other_member);
+  return may_span_ports(host, others, nic) && !any_of(others.with_master, on_other_member);
 }
 
-void tie_interfaces(const Host& host, Nic& nic) {
+void tie_interfaces(const Host& host, const OtherPorts& others, Nic& nic) {
   const Interface* own = own_interface(host, *nic.device, *nic.port);
   if (nic.gid != nullptr && nic.transport == Transport::roce) nic.interface = gid_interface(host, *nic.gid);
   if (nic.interface == nullptr) nic.interface = own;
   const Interface* base = nic.interface;
   if (nic.pci != nullptr && nic.pci->physfn.known()) {
-    if (const Interface* parent = interface_on(host, *nic.pci->physfn)) base = own = parent;
+    if (const auto* parent = lookup(others.by_pci, *nic.pci->physfn)) base = own = *parent;
   }
   if (base == nullptr) return;
   const Interface* bond = bond_of(host, *base);
-  if (bond != nullptr && spans_bond(host, nic, *bond, own)) {
+  if (bond != nullptr && spans_bond(host, others, nic, *bond, own)) {
     nic.bond = bond;
     if (nic.interface != nullptr && nic.interface->master == bond->name) nic.interface = bond;
   }
@@ -128,7 +137,7 @@ NicBandwidth link_of(std::optional<double> gbps, std::string source) {
 }
 
 // A VLAN, macvlan or ipvlan reports the speed of what it rests on, also from another namespace.
-std::optional<NicBandwidth> link_by_interface(const Host& host, const Nic& nic, std::optional<double> rate) {
+std::optional<NicBandwidth> link_by_interface(const Host& host, const OtherPorts& others, const Nic& nic, std::optional<double> rate) {
   if (nic.bond != nullptr) {
     if (const std::optional<double> gbps = bond_state(host, *nic.bond).gbps) {
       return link_of(gbps, "speed of " + nic.bond->name);
@@ -137,13 +146,13 @@ std::optional<NicBandwidth> link_by_interface(const Host& host, const Nic& nic, 
   const std::optional<double> speed = nic.interface == nullptr ? std::nullopt : speed_gbps(*nic.interface);
   if (!speed || nic.transport == Transport::infiniband) return std::nullopt;
   const bool passes_bond_through = !nic.interface->kind.empty() && nic.physical_interfaces.empty() &&
-                                   !nic.virtual_function && may_span_ports(host, nic);
+                                   !nic.virtual_function && may_span_ports(host, others, nic);
   if (rate && rate != kPlaceholderGbps && !passes_bond_through) return std::nullopt;
   return link_of(speed, "speed of " + nic.interface->name);
 }
 
-bool may_hide_bond(const Host& host, const Nic& nic) {
-  if (nic.transport != Transport::roce || !may_span_ports(host, nic)) return false;
+bool may_hide_bond(const Host& host, const OtherPorts& others, const Nic& nic) {
+  if (nic.transport != Transport::roce || !may_span_ports(host, others, nic)) return false;
   const auto is_physical_port = [&](const Interface* port) {
     return !nic.virtual_function || !port->pci.is(nic.pci->address);
   };
@@ -151,13 +160,13 @@ bool may_hide_bond(const Host& host, const Nic& nic) {
          !any_of(nic.physical_interfaces, is_physical_port);
 }
 
-NicBandwidth link_bandwidth(const Host& host, const Nic& nic, std::optional<double> rate) {
+NicBandwidth link_bandwidth(const Host& host, const OtherPorts& others, const Nic& nic, std::optional<double> rate) {
   if (nic.port->state.is(PortState::down)) return link_of(std::nullopt, "the link is down");
   const VerbsPort* verbs = verbs_port(host, nic);
   if (verbs != nullptr && !nic.software && verbs->effective_gbps.value_or(0) > 0) {
     return link_of(*verbs->effective_gbps, "ibv_query_port_speed");
   }
-  if (std::optional<NicBandwidth> link = link_by_interface(host, nic, rate)) return *link;
+  if (std::optional<NicBandwidth> link = link_by_interface(host, others, nic, rate)) return *link;
   if (nic.software) return link_of(std::nullopt, "a software device has no rate of its own");
   if (!rate) return link_of(std::nullopt, "the port's rate was not seen");
   if (kernel_hides_xdr(host, nic)) return link_of(std::nullopt, "this kernel prints an XDR link as SDR");
@@ -167,14 +176,14 @@ NicBandwidth link_bandwidth(const Host& host, const Nic& nic, std::optional<doub
   // Older EFA drivers report 100 Gb/s for the faster generations too.
   const bool newer_efa =
       nic.transport == Transport::efa && nic.pci != nullptr && nic.pci->device.value_or(0) > 0xefa1;
-  link.lower_bound = may_hide_bond(host, nic) || (newer_efa && rate == 100);
+  link.lower_bound = may_hide_bond(host, others, nic) || (newer_efa && rate == 100);
   return link;
 }
 
-NicBandwidth bandwidth_of(const Host& host, const Nic& nic) {
+NicBandwidth bandwidth_of(const Host& host, const OtherPorts& others, const Nic& nic) {
   std::optional<double> rate;
   if (!nic.software && nic.port->rate_gbps.value_or(0) > 0) rate = *nic.port->rate_gbps;
-  NicBandwidth bandwidth = link_bandwidth(host, nic, rate);
+  NicBandwidth bandwidth = link_bandwidth(host, others, nic, rate);
   if (nic.bond != nullptr && nic.bond->bond) {
     bandwidth.members = static_cast<int>(bond_state(host, *nic.bond).live.size());
   } else if (bandwidth.link_gbps && rate && rate != kPlaceholderGbps) {
@@ -189,7 +198,7 @@ NicBandwidth bandwidth_of(const Host& host, const Nic& nic) {
   return bandwidth;
 }
 
-Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& port) {
+Nic describe_nic(const Host& host, const OtherPorts& others, const RdmaDevice& device, const RdmaPort& port) {
   Nic nic;
   nic.name = device.ports.size() > 1 ? fmt::format("{}:{}", device.name, port.number) : device.name;
   nic.device = &device;
@@ -201,11 +210,11 @@ Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& por
   nic.active = port.state.is(PortState::active) || port.state.is(PortState::active_defer);
   nic.usable = !device.can_open.is(false);
   if (const std::vector<const Gid*> gids = usable_gids(host, port); !gids.empty()) nic.gid = gids.front();
-  tie_interfaces(host, nic);
+  tie_interfaces(host, others, nic);
   nic.subnet = subnet_of(host, nic);
   nic.rdma_mtu = mtu_of(host, nic);
   if (nic.pci != nullptr && nic.pci->numa_node.known()) nic.numa_node = *nic.pci->numa_node;
-  nic.bandwidth = bandwidth_of(host, nic);
+  nic.bandwidth = bandwidth_of(host, others, nic);
   if (const VerbsDevice* verbs = host.verbs_device(device.name);
       verbs != nullptr && !verbs->data_direct.hidden()) {
     nic.data_direct = verbs->data_direct.known();
@@ -219,9 +228,11 @@ Nic describe_nic(const Host& host, const RdmaDevice& device, const RdmaPort& por
 }  // namespace
 
 std::vector<Nic> describe_nics(const Host& host) {
+  const OtherPorts others(host);
   std::vector<Nic> nics;
+  nics.reserve(host.rdma.or_empty().size());
   for (const RdmaDevice& device : host.rdma.or_empty()) {
-    for (const RdmaPort& port : device.ports) nics.push_back(describe_nic(host, device, port));
+    for (const RdmaPort& port : device.ports) nics.push_back(describe_nic(host, others, device, port));
   }
   // Ports without a PCI address come last.
   sort_by(nics, [](const Nic& nic) {

@@ -119,10 +119,10 @@ PortKind best_kind(const RailCandidates& all, bool gpus_seen) {
   };
   std::optional<PortKind> inner;
   std::optional<PortKind> front;
-  for (const RailCandidate* port : all) {
-    const RailCandidates ports =
-        ports_where(all, [&](const RailCandidate& other) { return same_kind(*port, other); });
-    if (ports.front() != port) continue;
+  for (RailCandidates rest = all; !rest.empty();) {
+    const auto is_like_first = [first = rest.front()](const RailCandidate* port) { return same_kind(*first, *port); };
+    const RailCandidates ports = filtered(rest, is_like_first);
+    std::erase_if(rest, is_like_first);
     PortKind kind = describe_kind(ports, fastest, gpus_seen);
     std::optional<PortKind>& best = kind.front ? front : inner;
     if (!best || merit(kind) > merit(*best)) best = std::move(kind);

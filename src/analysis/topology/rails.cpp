@@ -45,14 +45,16 @@ using TargetRails = std::vector<RailPort>;
 // The machine's ports that are built like the rails. PCI shows them even where RDMA shows a pod only its own.
 Strings like_ports(const Topology& topology) {
   std::set<std::string> ports;
+  std::vector<std::pair<uint32_t, int>> builds;  // PCI device ids and port numbers
   for (const Nic* rail : topology.rails()) {
     ports.insert(physical_port(*rail));
     if (rail->pci == nullptr) continue;
     const PciDevice& function = physical_function(*topology.host, *rail->pci);
+    if (function.device.known()) add_unique(builds, std::pair(*function.device, rail->port->number));
+  }
+  for (const auto& [device, number] : builds) {
     for (const PciDevice& other : *topology.host->pci) {
-      if (function.device.known() && other.device.is(*function.device) && !other.physfn.known()) {
-        ports.insert(fmt::format("{}/{}", other.address, rail->port->number));
-      }
+      if (other.device.is(device) && !other.physfn.known()) ports.insert(fmt::format("{}/{}", other.address, number));
     }
   }
   return {ports.begin(), ports.end()};
@@ -140,17 +142,17 @@ void assign_slots(std::vector<TargetRails>& targets) {
     }
   }
   for (TargetRails& ports : targets) {
+    NameMap<std::string_view> holders;
     const auto take = [&](RailPort& port, const std::string& slot) {
-      const auto rival = [&](const RailPort& other) {
-        return other.slot == slot && other.nic->identity != port.nic->identity;
-      };
-      if (port.slot.empty() && !any_of(ports, rival)) port.slot = slot;
+      const std::string& identity = port.nic->identity;
+      if (port.slot.empty() && holders.try_emplace(slot, identity).first->second == identity) port.slot = slot;
     };
     for (RailPort& port : ports) {
       if (!port.subnet.empty()) take(port, positions[port.subnet].winner());
     }
     for (RailPort& port : ports) take(port, port.position);
     for (RailPort& port : ports) {
+      if (!port.slot.empty()) continue;
       for (const RailPort& other : ports) take(port, other.position);
       take(port, port.position + "+");
     }
@@ -175,9 +177,10 @@ void name_rails(const std::vector<TargetRails>& targets) {
     votes.vote(name);
   }
   for (const TargetRails& ports : targets) {
+    const Strings own_names = distinct(ports, &RailPort::name);
     for (const RailPort& port : ports) {
       const std::string& inherited = names[port.slot].winner();
-      const bool claimed = any_of(ports, [&](const RailPort& other) { return other.name == inherited; });
+      const bool claimed = has(own_names, inherited);
       port.nic->rail = port.name;
       if (port.name.empty()) port.nic->rail = claimed ? "rail at " + port.slot : inherited;
     }

@@ -133,10 +133,12 @@ bool is_in_use(const RailCandidate& port) {
 // One physical port is one rail: its PF, unless the target works through a VF.
 void fold_virtual_functions(std::vector<RailCandidate>& candidates) {
   std::set<const Nic*> folded;
+  NameMap<const RailCandidate*> parents;
   for (const RailCandidate& child : candidates) {
     if (child.nic->pci == nullptr || !child.nic->pci->physfn.known()) continue;
-    const RailCandidate* parent = find_where(candidates, [&](const RailCandidate& other) {
-      return other.nic->device->pci.is(*child.nic->pci->physfn);
+    const std::string& address = *child.nic->pci->physfn;
+    const RailCandidate* parent = remembered(parents, address, [&] {
+      return find_where(candidates, [&](const RailCandidate& other) { return other.nic->device->pci.is(address); });
     });
     if (parent == nullptr || (is_in_use(child) && is_in_use(*parent))) continue;
     Nic& idle = is_in_use(child) ? *parent->nic : *child.nic;

@@ -49,27 +49,35 @@ void pair_with_rails(const Topology& topology, Gpu& gpu) {
   }
 }
 
-// What a rail delivers while the rails that share its physical port or its card's PCIe link are busy too.
-std::optional<double> rail_capacity(const Topology& topology, const Nic& nic) {
-  if (!nic.active || !nic.usable) return nic.port->state.known() ? std::optional(0.0) : std::nullopt;
-  if (!nic.bandwidth.gbps) return std::nullopt;
-  double sharers = 0;
-  NameMap<double> card_ports;
-  const std::string card = nic.pci != nullptr ? card_of(*nic.pci) : "";
-  for (const Nic* other : topology.rails()) {
-    if (other->identity == nic.identity) ++sharers;
-    if (other->active && nic.pci != nullptr && other->pci != nullptr && is_on_card(*other->pci, card)) {
-      card_ports[other->identity] = other->bandwidth.gbps.value_or(0);
+// The rails that share a physical port, or a card's PCIe link.
+struct Sharers {
+  explicit Sharers(const Topology& topology) {
+    for (const Nic* rail : topology.rails()) {
+      ++of_port[rail->identity];
+      if (rail->active && rail->pci != nullptr)
+        port_gbps_of_card[card_of(*rail->pci)][rail->identity] = rail->bandwidth.gbps.value_or(0);
     }
   }
+
+  NameMap<double> of_port;
+  NameMap<NameMap<double>> port_gbps_of_card;
+};
+
+// What a rail delivers while its sharers are busy too.
+std::optional<double> rail_capacity(const Sharers& sharers, const Nic& nic) {
+  if (!nic.active || !nic.usable) return nic.port->state.known() ? std::optional(0.0) : std::nullopt;
+  if (!nic.bandwidth.gbps) return std::nullopt;
   double card_gbps = 0;
-  for (const auto& [identity, gbps] : card_ports) card_gbps += gbps;
+  if (nic.pci != nullptr) {
+    for (const auto& [identity, gbps] : sharers.port_gbps_of_card.at(card_of(*nic.pci))) card_gbps += gbps;
+  }
   const double limit = nic.bandwidth.pcie_gbps.value_or(card_gbps);
-  return *nic.bandwidth.gbps / sharers * (card_gbps > limit ? limit / card_gbps : 1);
+  return *nic.bandwidth.gbps / sharers.of_port.at(nic.identity) * (card_gbps > limit ? limit / card_gbps : 1);
 }
 
 // Each GPU spreads its load evenly over its best rails, and a rail serves its GPUs in proportion.
 void share_bandwidth(Topology& topology) {
+  const Sharers sharers(topology);
   std::map<size_t, double> load;
   for (const Gpu& gpu : topology.gpus) {
     for (const size_t nic : gpu.nics) load[nic] += 1.0 / static_cast<double>(gpu.nics.size());
@@ -79,7 +87,7 @@ void share_bandwidth(Topology& topology) {
     bool known = !gpu.nics.empty();
     for (const size_t index : gpu.nics) {
       const Nic& nic = topology.nics[index];
-      std::optional<double> share = rail_capacity(topology, nic);
+      std::optional<double> share = rail_capacity(sharers, nic);
       known = known && share;
       share = share.value_or(0) / static_cast<double>(gpu.nics.size()) / load[index];
       lower_to(share, topology.pcie_gbps(nic, &gpu));
