@@ -169,7 +169,9 @@ void write_members(JsonWriter& out, const Map& values) {
 
 template <typename T, typename Less>
 struct Codec<std::map<std::string, T, Less>> {
-  static void write(JsonWriter& out, const std::map<std::string, T, Less>& values) { write_members(out, values); }
+  static void write(JsonWriter& out, const std::map<std::string, T, Less>& values) {
+    write_members(out, values);
+  }
   static bool read(JsonView in, std::map<std::string, T, Less>& values, Decoder& decoder) {
     if (!in.is_object()) return decoder.expected("an object");
     for (JsonCursor members(in); members.left() > 0;) {

@@ -26,7 +26,8 @@ void share_names(Count* first, Count* last) {
   for (; first != last; ++first) {
     std::string_view& name = first->first;
     const auto found = kNames->kept.find(name);
-    name = found != kNames->kept.end() ? *found : *kNames->kept.insert(kNames->texts.emplace_back(name)).first;
+    name =
+        found != kNames->kept.end() ? *found : *kNames->kept.insert(kNames->texts.emplace_back(name)).first;
   }
 }
 
@@ -51,10 +52,6 @@ uint64_t& CounterValues::operator[](std::string_view name) {
     share_names(&*place, &*place + 1);
   }
   return place->second;
-}
-
-void CounterValues::erase(std::string_view name) {
-  std::erase_if(counts_, [&](const Count& count) { return count.first == name; });
 }
 
 const uint64_t* lookup(const CounterValues& values, std::string_view name) {

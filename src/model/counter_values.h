@@ -22,7 +22,6 @@ class CounterValues {
 
   // Adds a count of zero if there is none.
   uint64_t& operator[](std::string_view name);
-  void erase(std::string_view name);
 
   bool empty() const { return counts_.empty(); }
   auto begin() const { return counts_.begin(); }

@@ -17,7 +17,8 @@ struct Change {
   // A finding's new status, or info if it improved. A changed fact is a warning.
   Status status = Status::warn;
   bool worse = false;  // known to be a change for the worse
-  RAILCHECK_FIELDS(target, subject, what, before, after, status, worse)
+  bool is_fact = false;
+  RAILCHECK_FIELDS(target, subject, what, before, after, status, worse, is_fact | kNotInJson)
 };
 
 // What `diff` prints.

@@ -3,6 +3,7 @@
 #include "base/name_ranges.h"
 #include "base/quote.h"
 #include "base/text.h"
+#include "render/fact_names.h"
 
 namespace railcheck::render {
 
@@ -12,9 +13,14 @@ std::string render_difference(const Difference& difference) {
   });
   std::string text;
   for (const auto& [key, alike] : gathered) {
-    text += printable(fmt::format("{}: {} -> {}", alike[0]->what, alike[0]->before, alike[0]->after)) + "\n";
+    const Change& first = *alike[0];
+    const std::string what = first.is_fact ? fact_name(first.what) : first.what;
+    text += printable(fmt::format("{}: {} -> {}", what, first.before, first.after)) + "\n";
+    // NVML's GPUs have only numbers.
+    const std::string noun =
+        first.is_fact && first.what.starts_with("nvml.gpus") && !first.subject.empty() ? "GPU " : "";
     NameMap<Strings> subjects_of_target;
-    for (const Change* change : alike) subjects_of_target[change->target].push_back(change->subject);
+    for (const Change* change : alike) subjects_of_target[change->target].push_back(noun + change->subject);
     NameMap<Strings> targets_with;
     for (const auto& [target, subjects] : subjects_of_target)
       targets_with[join(fold_names(subjects), ", ")].push_back(target);

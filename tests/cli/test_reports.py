@@ -162,7 +162,20 @@ def test_diff_names_what_changed_once(railcheck, tmp_path):
         host["box"].update(kernel="7.0", uptime_seconds=1)
     (tmp_path / "later.json").write_text(json.dumps(snapshot))
     text = railcheck("diff", EXAMPLE, tmp_path / "later.json", "--fail-on", "warn").expect(1).stdout
-    assert re.fullmatch(r"box.kernel: \S+ -> 7.0\n    gpu-\[1-3\]\n1 difference\n", text)
+    assert re.fullmatch(r"machine kernel: \S+ -> 7.0\n    gpu-\[1-3\]\n1 difference\n", text)
+    changes = railcheck.json("diff", EXAMPLE, tmp_path / "later.json").json["changes"]
+    assert {change["what"] for change in changes} == {"box.kernel"}
+
+
+@pytest.mark.parametrize("policy", ["", '[severity]\n"port.mtu" = "skip"\n"port.state" = "skip"\n'])
+def test_the_short_report_counts_as_the_full_one_does(railcheck, tmp_path, policy):
+    (tmp_path / "policy.toml").write_text(policy)
+    check = ["check", "--from", EXAMPLE, "--policy", tmp_path / "policy.toml"]
+    short = railcheck(*check).expect(1).stdout
+    assert short.splitlines()[-1] == railcheck(*check, "-v").stdout.splitlines()[-1]
+    assert railcheck(*check, "-o", f"json:{tmp_path}/report.json").stdout == short
+    findings = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert len([each for each in findings if (each["check"], each["status"]) == ("port.gid", "pass")]) == 3
 
 
 def test_diff_exits_1_on_a_change_for_the_worse(railcheck, tmp_path):

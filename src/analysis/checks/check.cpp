@@ -44,7 +44,8 @@ Findings as_felt_by_workload(Findings found, const CheckContext& context) {
 
 void drop_repeated_passes(Findings& found) {
   bool seen = false;
-  std::erase_if(found, [&](const Finding& each) { return each.status == Status::pass && std::exchange(seen, true); });
+  std::erase_if(
+      found, [&](const Finding& each) { return each.status == Status::pass && std::exchange(seen, true); });
 }
 
 using Topologies = std::vector<const Topology*>;

@@ -128,7 +128,8 @@ Findings check_port_rate(const CheckContext& context) {
       continue;
     }
     const std::string kind = kind_of_rail(*nic) + (nic->bandwidth.lower_bound ? "+" : "");
-    const auto& [comparable, best, fastest] = remembered(rates, kind, [&] { return like_rates(*nic, rails); });
+    const auto& [comparable, best, fastest] =
+        remembered(rates, kind, [&] { return like_rates(*nic, rails); });
     judged = judged || wanted || comparable > 1;
     if (const Reproduction evidence = rate_evidence(*nic); evidence.shows) {
       readings.add(evidence.command.substr(std::string_view("cat ").size()), *evidence.shows);

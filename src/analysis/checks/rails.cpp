@@ -34,8 +34,8 @@ Nics rails_like(const Nic& nic, const Nics& rails) {
 }
 
 std::string kind_of_rail(const Nic& nic) {
-  return fmt::format("{} {} {} {}", static_cast<int>(nic.transport), nic.software, nic.device->hca_type.value_or("?"),
-                     fact_of(nic.pci, &PciDevice::device).value_or(0));
+  return fmt::format("{} {} {} {}", static_cast<int>(nic.transport), nic.software,
+                     nic.device->hca_type.value_or("?"), fact_of(nic.pci, &PciDevice::device).value_or(0));
 }
 
 bool has_own_network(const Host& host) { return in_pod(host) && !host.target.host_network; }

@@ -83,8 +83,9 @@ class HostComparison {
   };
 
   void record(const Place& place, std::string what, std::string before, std::string after) {
-    if (before != after)
-      changes_.push_back({target_, place.subject, std::move(what), std::move(before), std::move(after)});
+    if (before == after) return;
+    changes_.push_back({target_, place.subject, std::move(what), std::move(before), std::move(after)});
+    changes_.back().is_fact = true;
   }
 
   bool is_noise(const Place& place, std::string_view key) const {

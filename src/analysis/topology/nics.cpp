@@ -63,7 +63,8 @@ bool may_span_ports(const Host& host, const OtherPorts& others, const Nic& nic) 
                  [&](const PciDevice* other) { return other != &function && is_on_card(*other, card); });
 }
 
-bool spans_bond(const Host& host, const OtherPorts& others, const Nic& nic, const Interface& bond, const Interface* own) {
+bool spans_bond(const Host& host, const OtherPorts& others, const Nic& nic, const Interface& bond,
+                const Interface* own) {
   if (nic.software) return own == nullptr || own->master != bond.name;
   const auto on_other_member = [&](const Interface* theirs) {
     return own != nullptr && theirs != own && theirs->master == bond.name;
@@ -137,7 +138,8 @@ NicBandwidth link_of(std::optional<double> gbps, std::string source) {
 }
 
 // A VLAN, macvlan or ipvlan reports the speed of what it rests on, also from another namespace.
-std::optional<NicBandwidth> link_by_interface(const Host& host, const OtherPorts& others, const Nic& nic, std::optional<double> rate) {
+std::optional<NicBandwidth> link_by_interface(const Host& host, const OtherPorts& others, const Nic& nic,
+                                              std::optional<double> rate) {
   if (nic.bond != nullptr) {
     if (const std::optional<double> gbps = bond_state(host, *nic.bond).gbps) {
       return link_of(gbps, "speed of " + nic.bond->name);
@@ -160,7 +162,8 @@ bool may_hide_bond(const Host& host, const OtherPorts& others, const Nic& nic) {
          !any_of(nic.physical_interfaces, is_physical_port);
 }
 
-NicBandwidth link_bandwidth(const Host& host, const OtherPorts& others, const Nic& nic, std::optional<double> rate) {
+NicBandwidth link_bandwidth(const Host& host, const OtherPorts& others, const Nic& nic,
+                            std::optional<double> rate) {
   if (nic.port->state.is(PortState::down)) return link_of(std::nullopt, "the link is down");
   const VerbsPort* verbs = verbs_port(host, nic);
   if (verbs != nullptr && !nic.software && verbs->effective_gbps.value_or(0) > 0) {

@@ -120,7 +120,9 @@ PortKind best_kind(const RailCandidates& all, bool gpus_seen) {
   std::optional<PortKind> inner;
   std::optional<PortKind> front;
   for (RailCandidates rest = all; !rest.empty();) {
-    const auto is_like_first = [first = rest.front()](const RailCandidate* port) { return same_kind(*first, *port); };
+    const auto is_like_first = [first = rest.front()](const RailCandidate* port) {
+      return same_kind(*first, *port);
+    };
     const RailCandidates ports = filtered(rest, is_like_first);
     std::erase_if(rest, is_like_first);
     PortKind kind = describe_kind(ports, fastest, gpus_seen);

@@ -54,7 +54,8 @@ Strings like_ports(const Topology& topology) {
   }
   for (const auto& [device, number] : builds) {
     for (const PciDevice& other : *topology.host->pci) {
-      if (other.device.is(device) && !other.physfn.known()) ports.insert(fmt::format("{}/{}", other.address, number));
+      if (other.device.is(device) && !other.physfn.known())
+        ports.insert(fmt::format("{}/{}", other.address, number));
     }
   }
   return {ports.begin(), ports.end()};
@@ -145,7 +146,8 @@ void assign_slots(std::vector<TargetRails>& targets) {
     NameMap<std::string_view> holders;
     const auto take = [&](RailPort& port, const std::string& slot) {
       const std::string& identity = port.nic->identity;
-      if (port.slot.empty() && holders.try_emplace(slot, identity).first->second == identity) port.slot = slot;
+      if (port.slot.empty() && holders.try_emplace(slot, identity).first->second == identity)
+        port.slot = slot;
     };
     for (RailPort& port : ports) {
       if (!port.subnet.empty()) take(port, positions[port.subnet].winner());

@@ -138,7 +138,8 @@ void fold_virtual_functions(std::vector<RailCandidate>& candidates) {
     if (child.nic->pci == nullptr || !child.nic->pci->physfn.known()) continue;
     const std::string& address = *child.nic->pci->physfn;
     const RailCandidate* parent = remembered(parents, address, [&] {
-      return find_where(candidates, [&](const RailCandidate& other) { return other.nic->device->pci.is(address); });
+      return find_where(candidates,
+                        [&](const RailCandidate& other) { return other.nic->device->pci.is(address); });
     });
     if (parent == nullptr || (is_in_use(child) && is_in_use(*parent))) continue;
     Nic& idle = is_in_use(child) ? *parent->nic : *child.nic;

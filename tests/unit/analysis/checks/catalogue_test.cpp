@@ -23,8 +23,8 @@ struct TwoSamples {
                               : source == CounterSource::hardware ? *port.hardware
                                                                   : *host->details.interfaces[2].values;
       // The other rails have the counter too, at zero.
-      if (source == CounterSource::hardware) counters_of(*host, "mlx5_3").hardware->emplace(name, 0);
-      if (source == CounterSource::ethtool) host->details.interfaces[3].values->emplace(name, 0);
+      if (source == CounterSource::hardware) (*counters_of(*host, "mlx5_3").hardware)[name] = 0;
+      if (source == CounterSource::ethtool) (*host->details.interfaces[3].values)[name] = 0;
       values[name] = host == &after ? count : 0;
     }
   }

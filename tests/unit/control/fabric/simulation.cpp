@@ -194,7 +194,8 @@ void Simulation::show_counters() {
 void Simulation::count(Place place, const std::string& counter, uint64_t delta) {
   Details& details = counters_.at(hosts[place.target].target.name);
   CounterValues& hardware = *details.ports[place.rail].hardware;
-  (hardware.contains(counter) ? hardware : *details.interfaces[place.rail].values).at(counter) += delta;
+  (lookup(hardware, counter) != nullptr ? hardware : *details.interfaces[place.rail].values)[counter] +=
+      delta;
 }
 
 size_t Simulation::uplink_of(const fabric::Flow& flow, Place from, Place to, int lane) const {
