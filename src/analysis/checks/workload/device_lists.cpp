@@ -1,5 +1,6 @@
 // Whether each library's list of devices selects the rails, and nothing else.
 
+#include "analysis/checks/rails.h"
 #include "analysis/checks/workload/libraries.h"
 #include "analysis/workload/libraries.h"
 #include "analysis/workload/selection.h"
@@ -140,6 +141,9 @@ std::string mapping_fault(const CheckContext& context, const LibraryPlan& plan, 
     const std::string_view* device = lookup(devices, std::to_string(gpu.gpu->index));
     if (device == nullptr) return "has no entry for " + gpu.gpu->name;
     const auto is_it = [&](const Nic* rail) { return rail->device->name == *device; };
+    // A rail that is down is the port check's finding.
+    if (any_of(context.topology.rails(), [&](const Nic* rail) { return is_it(rail) && is_down(*rail); }))
+      continue;
     if (!any_of(rails, is_it))
       return fmt::format("gives {} the device {}, which is not one of this target's working rails",
                          gpu.gpu->name, *device);

@@ -218,6 +218,15 @@ TEST(NvshmemDevices, DeepEpsOwnMappingMustGiveEachGpuItsOwnRail) {
     EXPECT_EQ(alarms_with(last), "warn nvshmem.devices") << last;
 }
 
+TEST(NvshmemDevices, DeepEpsMappingIsNotBlamedForARailThatIsDown) {
+  Host host = with_legacy_deepep(infiniband_host());
+  port_of(host, "mlx5_7").state = PortState::down;
+  const std::string alarms =
+      deepep_alarms(host, {{"DEEP_EP_DEVICE_TO_HCA_MAPPING",
+                            "0:mlx5_0,1:mlx5_1,2:mlx5_2,3:mlx5_3,4:mlx5_4,5:mlx5_5,6:mlx5_6,7:mlx5_7"}});
+  EXPECT_FALSE(contains(alarms, "nvshmem.devices")) << alarms;
+}
+
 TEST(GpuDirectSettings, TurnItOff) {
   EXPECT_EQ(nccl_alarms(roce_host(), {{"NCCL_NET_GDR_LEVEL", "0"}}), "fail settings.gpudirect");
   EXPECT_EQ(nccl_alarms(roce_host(), {{"NCCL_NET_GDR_LEVEL", "PHB"}}), "");
