@@ -22,6 +22,8 @@ class JsonBlock {
     return text_.starts_with("{\n\"schema\": 1") || text_.starts_with("{\"schema\":1");
   }
   bool holds_log() const { return holds_log_; }
+  // The length of the lines that came before it showed that.
+  size_t plain_bytes() const { return plain_bytes_; }
   bool too_large() const { return text_.size() > (looks_own() ? kMaxDocumentBytes : kMaxInputBytes); }
 
   static bool starts_at(std::string_view line) {
@@ -36,6 +38,7 @@ class JsonBlock {
     const bool first = !open();
     text_.append(line).push_back('\n');
     holds_log_ = !looks_own() && (holds_log_ || has_log_record_key(line, first));
+    if (!holds_log_) plain_bytes_ = text_.size();
     // A record has a line to itself, also when it is cut off.
     if (first && holds_log_ && !contains("[{,", line.substr(line.size() - 1))) return true;
     bool in_string = false;
@@ -50,6 +53,7 @@ class JsonBlock {
 
   std::string take() {
     depth_ = 0;
+    plain_bytes_ = 0;
     holds_log_ = false;
     return std::exchange(text_, {});
   }
@@ -57,6 +61,7 @@ class JsonBlock {
  private:
   std::string text_;
   int64_t depth_ = 0;
+  size_t plain_bytes_ = 0;
   bool holds_log_ = false;
 };
 
@@ -85,14 +90,25 @@ bool lacks_its_error(const Capture& capture) {
          !any_of(log.events, is_cause);
 }
 
+// By a text's first block. A progress bar can fill all of it, but begins with a CR.
+bool has_only_cr_line_ends(std::string_view block) {
+  return !contains(block, "\n") && (block.size() < kMaxLineBytes / 2 || !block.starts_with('\r'));
+}
+
 class CaptureReader {
  public:
-  CaptureReader() : splitter_([this](std::string_view line) { read_line(line); }) {}
+  CaptureReader()
+      : splitter_([this](std::string_view line, bool after_cr) {
+          const bool same_line = after_cr && !cr_ends_lines_;
+          ++pieces_;
+          capture_.lines += same_line ? 0 : 1;
+          read_line(line, same_line);
+        }) {}
 
   Result<> feed(std::string_view text) {
     sieve_.feed(text);
     bytes_ += text.size();
-    if (bytes_ <= kMaxCaptureBytes && capture_.lines <= kMaxCaptureLines) return {};
+    if (bytes_ <= kMaxCaptureBytes && pieces_ <= kMaxCaptureLines) return {};
     return fail("the limit is {} or {} million lines", format_bytes(kMaxCaptureBytes),
                 kMaxCaptureLines / 1'000'000);
   }
@@ -131,8 +147,13 @@ class CaptureReader {
   }
 
  private:
-  void read_line(std::string_view raw) {
-    if (wrappers_ == 0) ++capture_.lines;
+  void read_block(std::string_view block) {
+    if (pieces_ == 0) cr_ends_lines_ = has_only_cr_line_ends(block);
+    splitter_.feed(block);
+  }
+
+  void read_line(std::string_view raw, bool same_line) {
+    log_.keep_line_number(same_line);
     if (records_.feed_cri(raw)) return;
     if (!reads_every_line_ && skim(raw)) return;
     holds_a_boot_ = holds_a_boot_ || (contains(raw, "Linux version ") && contains(raw, " kernel: "));
@@ -173,10 +194,10 @@ class CaptureReader {
   }
 
   // A line that a container runtime or a log store had wrapped. It may be wrapped again, or be JSON itself.
-  void read_unwrapped(std::string_view raw) {
+  void read_unwrapped(std::string_view raw, bool after_cr) {
     if (++wrappers_ <= inner_json_.size()) {
       std::swap(json_, inner_json_.at(wrappers_ - 1));
-      read_line(raw);
+      read_line(raw, after_cr);
       std::swap(json_, inner_json_.at(wrappers_ - 1));
     } else {
       read_text_line(clean_line(raw), {});
@@ -261,6 +282,7 @@ class CaptureReader {
 
   void close_json() {
     const bool holds_log = json_.holds_log();
+    const size_t already_read = json_.plain_bytes();
     std::string text = json_.take();
     if (is_own_document(text)) {
       capture_.own_document = std::move(text);
@@ -269,7 +291,8 @@ class CaptureReader {
     } else if (!records_.feed_json(text)) {
       if (!trim(text).ends_with('}') && !trim(text).ends_with(']'))
         add_unique(capture_.left_out, "a JSON record of the log is cut off");
-      for (const std::string_view line : split_lines(text)) read_text_line(clean_line(line), {});
+      for (const std::string_view line : split_lines(std::string_view(text).substr(already_read)))
+        read_text_line(clean_line(line), {});
     }
   }
 
@@ -282,8 +305,10 @@ class CaptureReader {
 
   Capture capture_;
   uint64_t bytes_ = 0;
+  uint64_t pieces_ = 0;  // lines, and their parts between CRs
+  bool cr_ends_lines_ = false;
   LineSplitter splitter_;
-  Sieve sieve_{all_cues(), kPromptMarker, [this](std::string_view text) { splitter_.feed(text); }};
+  Sieve sieve_{all_cues(), kPromptMarker, [this](std::string_view text) { read_block(text); }};
   bool skimmed_ = false;
   uint64_t plain_lines_ = 0;  // since the last with a cue or a label
   uint64_t awake_lines_ = kAwakeLines;
@@ -298,7 +323,7 @@ class CaptureReader {
   std::string heading_;  // the next block's host, if a rule follows
   bool after_rule_ = false;
   bool has_plain_text_ = false;  // outside any JSON value
-  LogRecordReader records_{[this](std::string_view line) { read_unwrapped(line); }};
+  LogRecordReader records_{[this](std::string_view line, bool after_cr) { read_unwrapped(line, after_cr); }};
   BenchmarkReader benchmarks_;
   Readers readers_ = make_readers(Scope::whole_text);
   LibraryLogReader log_;  // gets the lines that the other readers leave

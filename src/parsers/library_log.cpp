@@ -97,21 +97,26 @@ void add_library_facts(LibraryLog& all, const LibraryLog& one) {
   add_events(all.hints, one.hints);
 }
 
+uint64_t LibraryLogReader::count_line() {
+  return std::exchange(keeps_number_, false) && lines_ > 0 ? lines_ : ++lines_;
+}
+
 // A terminal or a mail program folds a long line, so an error is held until the next message begins.
 void LibraryLogReader::feed(std::string_view line, const LineTag& tag) {
   constexpr size_t kMostFolds = 4;
+  const uint64_t number = count_line();
   const bool ends_early = contains(line.substr(line.size() - std::min<size_t>(line.size(), 8)), "NCCL");
-  if (!tag.notable && !ends_early && folded_.empty()) return read_line(line, tag);
+  if (!tag.notable && !ends_early && folded_.empty()) return read_line(line, number, tag);
   const LogLevel level = contains(line, kNcclInfo) ? LogLevel::info : level_of(line).level;
   const bool complains = level != LogLevel::info && complaint_in(line);
   const bool is_rest = level == LogLevel::none && !complains && !line.ends_with("Last error:");
   if (folded_.empty() || folded_.size() > kMostFolds || !is_rest || tag.sender != folded_sender_) {
     read_folded();
-    if (!complains && level != LogLevel::error && !ends_early) return read_line(line, tag);
+    if (!complains && level != LogLevel::error && !ends_early) return read_line(line, number, tag);
     folded_sender_ = tag.sender;
     folded_whole_log_ = tag.whole_log;
   }
-  folded_.push_back({std::string(line), std::string(tag.process), tag.time});
+  folded_.push_back({std::string(line), std::string(tag.process), tag.time, number});
 }
 
 void LibraryLogReader::read_folded() {
@@ -141,10 +146,10 @@ void LibraryLogReader::read_folded() {
     const HeldLine& held = folded_[i];
     const LineTag tag{folded_sender_, folded_whole_log_, held.process, held.time};
     if (i == 0 || i >= used) {
-      read_line(i == 0 ? best : held.text, tag);
+      read_line(i == 0 ? best : held.text, held.number, tag);
     } else {
-      streams_.begin_line(held.text, ++lines_, tag);
-      streams_.job().feed(held.text, lines_, tag.sender);
+      streams_.begin_line(held.text, held.number, tag);
+      streams_.job().feed(held.text, held.number, tag.sender);
     }
   }
   folded_.clear();
@@ -163,7 +168,7 @@ bool LibraryLogReader::skim(std::string_view line, size_t plain_length) {
   if (!folded_.empty() || lines_ < last_error_line_ || streams_.job().awaits_sign_of_life()) return false;
   const size_t marker = line.find(kNcclInfo);
   if (plain_length < line.size() && (marker > plain_length || !is_repeated(line, marker))) return false;
-  streams_.pass_line(++lines_);
+  streams_.pass_line(count_line());
   if (marker != std::string_view::npos) {
     log_.last_info_line = lines_;
     const size_t via = line.find(kVia, marker + kNcclInfo.size());
@@ -176,7 +181,7 @@ bool LibraryLogReader::skim(std::string_view line, size_t plain_length) {
 
 void LibraryLogReader::skip() {
   read_folded();
-  ++lines_;
+  count_line();
 }
 
 LibraryLog LibraryLogReader::take() {
@@ -187,13 +192,13 @@ LibraryLog LibraryLogReader::take() {
   return std::move(log_);
 }
 
-void LibraryLogReader::read_line(std::string_view line, const LineTag& tag) {
-  ++lines_;
+void LibraryLogReader::read_line(std::string_view line, uint64_t number, const LineTag& tag) {
+  number_ = number;
   if (contains(line, kPromptMarker)) return;
-  streams_.begin_line(line, lines_, tag);
-  if (!tag.notable && lines_ != last_error_line_) return read_routine(line, tag);
+  streams_.begin_line(line, number_, tag);
+  if (!tag.notable && number_ != last_error_line_) return read_routine(line, tag);
   JobLogReader& job = streams_.job();
-  if (line.ends_with("Last error:") && !log_.libraries.empty()) last_error_line_ = lines_ + 1;
+  if (line.ends_with("Last error:") && !log_.libraries.empty()) last_error_line_ = number_ + 1;
   for (const std::string_view marker : {"NCCL version ", "RCCL version ", "using nccl=="}) {
     if (!parse_uint(word_after(line, marker).substr(0, 1))) continue;
     if (log_.version.empty()) log_.version = word_after(line, marker);
@@ -214,15 +219,15 @@ void LibraryLogReader::read_line(std::string_view line, const LineTag& tag) {
       if (process_.first_warning.empty())
         process_.first_warning = text_after(line, "NCCL WARN ").value_or("");
     }
-    if (complaint->error && !contains(line, "retrying")) job.feed_known_error(line, lines_);
+    if (complaint->error && !contains(line, "retrying")) job.feed_known_error(line, number_);
     record(error_on_line(line), library, host, line.substr(line.find(complaint->marker)), tag);
   } else if (const size_t marker = line.find(kNcclInfo); marker != std::string_view::npos) {
     read_nccl_info(line, marker);
   } else if (contains_any(line, {"UCX  INFO", "UCX  DIAG", "UCX  DEBUG"})) {
     remember(log_.libraries, "UCX");
   } else if (const LogError* error =
-                 lines_ == last_error_line_ ? match_error_line(line) : match_any_line(line)) {
-    if (level_of(line).level >= LogLevel::error) job.feed_known_error(line, lines_);
+                 number_ == last_error_line_ ? match_error_line(line) : match_any_line(line)) {
+    if (level_of(line).level >= LogLevel::error) job.feed_known_error(line, number_);
     record(error, "", "", line, tag);
   } else {
     read_own_line(line, tag);
@@ -231,7 +236,7 @@ void LibraryLogReader::read_line(std::string_view line, const LineTag& tag) {
 
 // A line of the program's, its shell's or its launcher's.
 void LibraryLogReader::read_own_line(std::string_view line, const LineTag& tag) {
-  const LineSign sign = streams_.job().feed(line, lines_, tag.sender);
+  const LineSign sign = streams_.job().feed(line, number_, tag.sender);
   const LogError* known = sign >= LineSign::error ? match_error_line(line) : nullptr;
   if (known != nullptr) return record(known, "", "", line, tag, sign);
   if (trusts_bare_lines_ && sign == LineSign::none) known = bare_error(line);
@@ -242,7 +247,7 @@ void LibraryLogReader::read_own_line(std::string_view line, const LineTag& tag) 
 void LibraryLogReader::read_routine(std::string_view line, const LineTag& tag) {
   if (const size_t marker = line.find(kNcclInfo); marker != std::string_view::npos)
     return read_nccl_info(line, marker);
-  streams_.add_sign(streams_.job().feed_routine(line, lines_, tag.sender), line, tag);
+  streams_.add_sign(streams_.job().feed_routine(line, number_, tag.sender), line, tag);
 }
 
 void LibraryLogReader::read_nccl_info(std::string_view line, size_t marker) {
@@ -254,12 +259,12 @@ void LibraryLogReader::read_nccl_info(std::string_view line, size_t marker) {
     remember(log_.hosts, host);
     streams_.add_host(host);
   }
-  log_.last_info_line = lines_;
+  log_.last_info_line = number_;
   if (const size_t via = message.find(kVia); via != std::string_view::npos)
     return read_channel(message.substr(0, via), message.substr(via + kVia.size()));
   const bool complete = contains(message, "Init COMPLETE");
   if (complete || message.starts_with("Connected all ")) {
-    streams_.job().feed_connected(lines_);
+    streams_.job().feed_connected(number_);
     streams_.add_sign(LineSign::connected, line, {});
   }
   if (complete) {
@@ -318,14 +323,14 @@ void LibraryLogReader::record(const LogError* error, std::string_view library, s
   if (error->weight != Weight::hint || error->id == kCompilingHint)
     streams_.add_moment(error, library, host, message, tag, sign);
   // PyTorch gives the kind of NCCL's error first, and its reason after "Last error:".
-  if (lines_ == last_error_line_) streams_.reword(error, message);
+  if (number_ == last_error_line_) streams_.reword(error, message);
   std::vector<LogEvent>& events = error->weight == Weight::hint ? log_.hints : log_.events;
   LogEvent* event = find_where(events, [&](const LogEvent& seen) { return seen.symptom == error; });
   if (event == nullptr) {
-    event = &events.emplace_back(LogEvent{error, std::string(library), lines_, error_excerpt(message)});
+    event = &events.emplace_back(LogEvent{error, std::string(library), number_, error_excerpt(message)});
   }
   ++event->count;
-  event->last_line = lines_;
+  event->last_line = number_;
   if (error->weight == Weight::hint) return;
   remember(event->hosts, host);
   remember(event->devices, device_named(message));

@@ -85,6 +85,8 @@ class LibraryLogReader {
   void note_time(double time) { streams_.note_time(time); }
   // Counts a line that another reader has dealt with.
   void skip();
+  // Whether the next text is a further part of the last line, as after a progress bar's CR.
+  void keep_line_number(bool keep) { keeps_number_ = keep; }
   // Takes the words of a known error for that error, even on a line without a level.
   void trust_bare_lines() { trusts_bare_lines_ = true; }
   LibraryLog take();
@@ -96,11 +98,13 @@ class LibraryLogReader {
     std::string text;
     std::string process;
     std::optional<double> time;
+    uint64_t number = 0;
   };
 
+  uint64_t count_line();
   bool is_repeated(std::string_view line, size_t marker);
   void read_folded();
-  void read_line(std::string_view line, const LineTag& tag);
+  void read_line(std::string_view line, uint64_t number, const LineTag& tag);
   void read_own_line(std::string_view line, const LineTag& tag);
   void read_routine(std::string_view line, const LineTag& tag);
   void read_nccl_info(std::string_view line, size_t marker);
@@ -119,7 +123,9 @@ class LibraryLogReader {
   std::string folded_sender_;
   bool folded_whole_log_ = false;
   bool trusts_bare_lines_ = false;
+  bool keeps_number_ = false;
   uint64_t lines_ = 0;
+  uint64_t number_ = 0;           // of the line being read, which may have been held
   uint64_t last_error_line_ = 0;  // where PyTorch is about to quote NCCL's last warning
 };
 

@@ -110,7 +110,7 @@ void read_prefix(std::string_view prefix, LineTag& tag) {
 }  // namespace
 
 void LineSplitter::finish() {
-  if (!line_.empty()) sink_(std::exchange(line_, {}));
+  if (!line_.empty()) sink_(std::exchange(line_, {}), after_cr_);
 }
 
 void LineSplitter::feed(std::string_view text) {
@@ -118,7 +118,8 @@ void LineSplitter::feed(std::string_view text) {
   size_t next_cr = text.find('\r');
   size_t next_lf = text.find('\n');
   for (size_t start = 0; start < text.size();) {
-    if (std::exchange(after_cr_, false) && text[start] == '\n') {
+    if (after_cr_ && line_.empty() && text[start] == '\n') {
+      after_cr_ = false;
       ++start;
       continue;
     }
@@ -130,9 +131,8 @@ void LineSplitter::feed(std::string_view text) {
     const std::string_view part = text.substr(start, std::min(end - start, room));
     if (end == text.size() || !line_.empty()) line_ += part;
     if (end == text.size()) return;
-    after_cr_ = end == next_cr;
     start = end + 1;
-    sink_(line_.empty() ? part : line_);
+    sink_(line_.empty() ? part : line_, std::exchange(after_cr_, end == next_cr));
     line_.clear();
     overlong_ = false;
   }

@@ -19,9 +19,11 @@ inline constexpr size_t kMaxRuns = 256;
 inline constexpr size_t kMaxRows = 4096;
 
 // Cuts a stream of text into lines, holding no more than one. The rest of an overlong line is dropped.
+// A bare CR cuts too, since a progress bar would hide what is printed after it.
 class LineSplitter {
  public:
-  using Sink = std::function<void(std::string_view)>;
+  // `after_cr`: only a bare CR lies between this text and the one before it.
+  using Sink = std::function<void(std::string_view line, bool after_cr)>;
 
   explicit LineSplitter(Sink sink) : sink_(std::move(sink)) {}
 
@@ -64,7 +66,7 @@ LabelledLine split_label(std::string_view line);
 template <typename FormatReader>
 auto read_text(std::string_view text) {
   FormatReader reader;
-  LineSplitter splitter([&](std::string_view line) { reader.feed(clean_line(line), ""); });
+  LineSplitter splitter([&](std::string_view line, bool /*after_cr*/) { reader.feed(clean_line(line), ""); });
   splitter.feed(text);
   splitter.finish();
   return reader.take();

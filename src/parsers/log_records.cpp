@@ -32,7 +32,7 @@ bool has_log_record_key(std::string_view line, bool first_line) {
 
 void LogRecordReader::add(std::string_view text, bool whole, bool standard_error) {
   std::string& partial = partial_.at(standard_error ? 1 : 0);
-  if (whole && partial.empty() && !contains(text, "\n") && !contains(text, "\r")) return sink_(text);
+  if (whole && partial.empty() && !contains(text, "\n") && !contains(text, "\r")) return sink_(text, false);
   partial += text;
   if (!whole && partial.size() < kMaxLineBytes) return;
   const std::string lines = std::exchange(partial, {});

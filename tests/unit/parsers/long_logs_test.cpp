@@ -60,6 +60,40 @@ TEST(LongLogs, KeepTheTimeBeforeAnErrorAndTheLastSignOfLife) {
   EXPECT_EQ(log.job.last_serving_line, moment.line + 10);
 }
 
+uint64_t line_of_crash(const std::string& text) {
+  return parse_capture(text).log.job.crash.value_or(QuotedLine{}).line;
+}
+
+TEST(LineNumbers, AreThoseOfGrep) {
+  EXPECT_EQ(line_of_crash("a\n\r 10%|#\r 20%|##\nKilled\n"), 3);
+  EXPECT_EQ(line_of_crash("a\r\n\r 10%|#\r 20%|##\r\r\nKilled\r\n"), 3);
+  EXPECT_EQ(line_of_crash("a\n\r 10%|#\rKilled\r 20%|##\nb\n"), 2);
+  EXPECT_EQ(line_of_crash("ERROR no cache\n\r 10%|#\r 20%|##\nKeyError: 'x'\n"), 3);
+  EXPECT_EQ(line_of_crash("{\n\"seed\": 1,\n\"log\": true\n}\nKilled\n"), 5);
+  const Capture deep = deep_in_a_log("\r 10%|#\r 20%|##\r 30%|###\nKilled");
+  EXPECT_EQ(deep.log.job.crash.value_or(QuotedLine{}).line, kAwakeLines + 12);
+  EXPECT_EQ(deep.lines, kAwakeLines + 162);
+}
+
+TEST(LineNumbers, PassOverAProgressBarInARecordOrOneThatFillsTheFirstBlock) {
+  EXPECT_EQ(line_of_crash(R"({"log":"\r 10%|#\r 20%|##\n"})"
+                          "\n"
+                          R"({"log":"\r 30%|###\rKilled\n"})"),
+            2);
+  const std::string bar = "\r" + std::string(kMaxLineBytes / 4, '#');
+  const Result<Capture> capture = read_capture([&](const auto& sink) -> Result<> {
+    for (int i = 0; i < 6; ++i) TRY(sink(bar));
+    return sink("\nKilled\n");
+  });
+  ASSERT_TRUE(capture);
+  EXPECT_EQ(capture->log.job.crash.value_or(QuotedLine{}).line, 2);
+}
+
+TEST(LineNumbers, CountCarriageReturnsWhereNoLineEndsOtherwise) {
+  EXPECT_EQ(line_of_crash("a\rb\rKilled\rc\r"), 3);
+  EXPECT_EQ(line_of_crash("\ra\rKilled"), 3);
+}
+
 TEST(LongLogs, DoNotReadAPrompt) {
   EXPECT_FALSE(deep_in_a_log("INFO Received request 1: prompt: 'NCCL WARN Segmentation fault, CA 'mlx5_0'")
                    .recognised());

@@ -37,7 +37,9 @@ std::string prefixed(std::string_view text, std::string_view prefix) {
 
 Strings lines_of(std::string_view bytes, size_t piece) {
   Strings lines;
-  LineSplitter splitter([&](std::string_view line) { lines.emplace_back(line); });
+  LineSplitter splitter([&](std::string_view line, bool after_cr) {
+    lines.push_back((after_cr ? "+" : "") + std::string(line));
+  });
   for (size_t at = 0; at < bytes.size(); at += piece) splitter.feed(bytes.substr(at, piece));
   splitter.finish();
   return lines;
@@ -45,7 +47,7 @@ Strings lines_of(std::string_view bytes, size_t piece) {
 
 TEST(LineSplitter, GivesTheSameLinesHoweverTheBytesArrive) {
   const std::string text = "the first line\r\nsecond\n\nthird\rlast";
-  const Strings expected{"the first line", "second", "", "third", "last"};
+  const Strings expected{"the first line", "second", "", "third", "+last"};
   for (const size_t piece : {1U, 2U, 3U, 7U, 100U}) {
     EXPECT_EQ(lines_of(text, piece), expected);
   }
