@@ -76,7 +76,7 @@ const Phrases& all_cues() {
 }
 
 // NCCL's lines cut into a benchmark's rows, which then stand ahead of them.
-bool follows_a_row(std::string_view head) { return std::count(head.begin(), head.end(), ' ') > 5; }
+bool follows_a_row(std::string_view head) { return std::count(head.begin(), head.end(), ' ') > 4; }
 
 // The text is not recognised, or shows a failed job and no cause.
 bool lacks_its_error(const Capture& capture) {
@@ -227,8 +227,10 @@ class CaptureReader {
     if (!awake && !has_benchmark_) return false;
     awake_lines_ -= awake_lines_ > 0 ? 1 : 0;
     const size_t info = line.find(kNcclInfo);
-    if (info != std::string_view::npos)
-      return has_benchmark_ && follows_a_row(line.substr(0, info)) && benchmarks_.feed(labelled, line);
+    if (info != std::string_view::npos) {
+      return (has_benchmark_ || awake_lines_ > 0) && follows_a_row(line.substr(0, info)) &&
+             benchmarks_.feed(labelled, line);
+    }
     if (contains(line, kPromptMarker)) return false;
     if (tag.notable && reader_cues().any_in(line)) awake_lines_ = kAwakeLines;
     if (awake && feed_all(readers_, line, tag.sender)) return true;

@@ -15,24 +15,6 @@ void remember(Strings& names, std::string_view name) {
   if (!name.empty() && name.size() <= kLongestName && names.size() < kMostNames) add_unique(names, name);
 }
 
-// NCCL writes HOST:PID:THREAD [GPU], and UCX [HOST:PID:THREAD], ahead of the level.
-std::string_view host_ending(std::string_view head) {
-  for (size_t colon = head.rfind(':'); colon != std::string_view::npos && colon > 0;) {
-    const size_t previous = head.rfind(':', colon - 1);
-    if (previous == std::string_view::npos || previous == 0) break;
-    size_t start = previous;
-    const auto in_name = [](char c) { return c > ' ' && c != '[' && c != ']' && c != ':'; };
-    while (start > 0 && in_name(head[start - 1])) --start;
-    const std::string_view host = head.substr(start, previous - start);
-    const std::string_view pid = head.substr(previous + 1, colon - previous - 1);
-    const bool has_pid =
-        !pid.empty() && is_digit(pid.front()) && all_of(pid, [](char c) { return is_digit(c) || c == ' '; });
-    if (has_pid && !all_of(host, is_digit)) return host;
-    colon = previous;
-  }
-  return {};
-}
-
 void count_channel(LibraryLog& log, std::string_view route) {
   if (route.empty() || route.front() != 'N' || !route.starts_with("NET/")) {
     ++log.local_channels;
@@ -161,7 +143,8 @@ bool LibraryLogReader::is_repeated(std::string_view line, size_t marker) {
   if (message.starts_with("Connected all ") || contains(message, "Init ")) return false;
   const std::hash<std::string_view> hash;
   if (known_messages_.size() >= 64 * kMostNames) known_messages_.clear();
-  return !known_messages_.insert(hash(message) - (3 * hash(host_ending(line.substr(0, marker))))).second;
+  return !known_messages_.insert(hash(message) - (3 * hash(writer_ending(line.substr(0, marker)).host)))
+              .second;
 }
 
 bool LibraryLogReader::skim(std::string_view line, size_t plain_length) {
@@ -211,7 +194,7 @@ void LibraryLogReader::read_line(std::string_view line, uint64_t number, const L
   if (const std::optional<Complaint> complaint = complaint_in(line)) {
     const bool is_rccl = contains(line, "/rccl/");
     const std::string_view library = is_rccl ? "RCCL" : complaint->library;
-    const std::string_view host = host_ending(line.substr(0, line.find(complaint->marker)));
+    const std::string_view host = writers_.host_ending(line.substr(0, line.find(complaint->marker)));
     remember(log_.libraries, library);
     remember(log_.hosts, host);
     if (complaint->marker == "NCCL WARN") {
@@ -252,7 +235,7 @@ void LibraryLogReader::read_routine(std::string_view line, const LineTag& tag) {
 
 void LibraryLogReader::read_nccl_info(std::string_view line, size_t marker) {
   const std::string_view message = line.substr(marker + kNcclInfo.size());
-  const std::string_view host = host_ending(line.substr(0, marker));
+  const std::string_view host = writers_.host_ending(line.substr(0, marker));
   const size_t key = std::hash<std::string_view>()(host) + streams_.current();
   if (known_hosts_.size() < 16 * kMostNames && known_hosts_.insert(key).second) {
     if (!has(log_.libraries, "RCCL")) remember(log_.libraries, "NCCL");

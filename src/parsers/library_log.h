@@ -9,6 +9,7 @@
 
 #include "base/containers.h"
 #include "parsers/job_log.h"
+#include "parsers/line_writers.h"
 #include "parsers/log_errors.h"
 #include "parsers/log_streams.h"
 
@@ -116,6 +117,7 @@ class LibraryLogReader {
   LibraryLog log_;
   LogStreams streams_;
   NcclProcessLog process_;
+  LineWriters writers_;
   std::unordered_set<size_t> known_hosts_;  // hashes of each host with its stream
   std::unordered_set<size_t>
       known_messages_;  // hashes of NCCL's INFO messages with a cue, each with its host

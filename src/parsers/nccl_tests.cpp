@@ -4,15 +4,16 @@
 
 #include "base/text.h"
 #include "parsers/capture.h"
+#include "parsers/line_writers.h"
 
 namespace railcheck::parsers {
 namespace {
 
 bool is_element_type(std::string_view word) {
-  return word == "half" || word == "float" || word == "double" || word == "bfloat16" ||
-         word.starts_with("int") || word.starts_with("uint") || word.starts_with("f8") ||
-         word.starts_with("fp8");
+  return starts_with_any(word, {"half", "float", "double", "bfloat16", "int", "uint", "f8", "fp8"});
 }
+
+bool is_column(std::string_view word) { return word == "N/A" || parse_double(word); }
 
 std::string collective_of_program(std::string_view program) {
   const std::string name = replace_all(replace_all(program, "_perf", ""), "_", "-");
@@ -52,15 +53,10 @@ bool NcclTestsReader::feed(std::string_view line, std::string_view /*sender*/) {
   if (runs_.size() > kMaxRuns) return false;
   if (contains_any(line, {"Test NCCL failure", "Test CUDA failure", "Test HIP failure", "Test timeout (",
                           "Invalid number of GPUs"})) {
-    NcclTestsRun& run = open_run();
-    const size_t start = std::min(line.find("Test "), line.find("Invalid "));
-    if (run.error.empty()) {
-      run.error = excerpt(line.substr(start));
-      const std::vector<std::string_view> before = split_words(line.substr(0, start));
-      if (!before.empty()) run.error_host = before.back().substr(0, before.back().find(':'));
-    }
+    read_error(line);
     return true;
   }
+  if (line.starts_with('#')) open_row_.reset();
   if (!contains(line, "#")) {
     read_row(line);
   } else if (contains(line, "Collective test starting:")) {
@@ -92,34 +88,82 @@ void NcclTestsReader::read_rank(std::string_view line) {
   if (run.gpu.empty()) run.gpu = excerpt(text_after(device, "]").value_or(""));
 }
 
+// "gpu-1: Test NCCL failure ...", which may follow the start of a row.
+void NcclTestsReader::read_error(std::string_view line) {
+  NcclTestsRun& run = open_run();
+  if (!run.error.empty()) return;
+  const size_t start = std::min(line.find("Test "), line.find("Invalid "));
+  run.error = excerpt(line.substr(start));
+  const std::vector<std::string_view> before = split_words(line.substr(0, start));
+  if (before.empty()) return;
+  const std::string_view word = before.back().substr(0, before.back().find(':'));
+  const bool in_row = numbers_in(line.substr(0, start)).size() >= 2;
+  run.error_host = word.substr(in_row ? glued_length(word, run.hosts) : 0);
+}
+
+// Those that the words begin with. Another line may begin inside the last, as in "0gpu-1:7:9 [0] NCCL INFO".
+std::vector<std::string_view> NcclTestsReader::columns_in(std::span<const std::string_view> words) const {
+  std::vector<std::string_view> columns;
+  for (const std::string_view word : words) {
+    if (is_column(word)) {
+      columns.push_back(word);
+      continue;
+    }
+    const std::string_view name = word.substr(0, word.find(':'));
+    const std::string_view last =
+        word.substr(0, runs_.empty() ? glued_length(name, {}) : glued_length(name, runs_.back().hosts));
+    if (is_column(last)) columns.push_back(last);
+    break;
+  }
+  return columns;
+}
+
 // size count type [redop] [root], then time algbw busbw errors, twice. The header cannot be trusted for the
 // optional columns, so the row is read from its type onwards.
 void NcclTestsReader::read_row(std::string_view line) {
-  if (!contains_any(line, {"float", "double", "half", "int", "f8", "fp8"})) return;
+  const bool may_continue = open_row_ && !line.empty() && is_digit(line.front());
+  if (!may_continue && !contains_any(line, {"float", "double", "half", "int", "f8", "fp8"})) return;
   const std::vector<std::string_view> words = split_words(line);
   const auto type =
       static_cast<size_t>(std::find_if(words.begin(), words.end(), is_element_type) - words.begin());
-  if (type < 2 || type == words.size()) return;
-  const std::optional<uint64_t> bytes = parse_uint(words[type - 2]);
-  if (!bytes || !parse_uint(words[type - 1])) return;
+  const std::optional<uint64_t> bytes = type >= 2 && type < words.size() && parse_uint(words[type - 1])
+                                            ? parse_uint(words[type - 2])
+                                            : std::nullopt;
+  if (!bytes && !may_continue) return;
 
-  size_t first = type + 1;
-  if (first < words.size() && !parse_double(words[first])) ++first;  // the reduction
-  size_t end = first;
-  while (end < words.size() && (words[end] == "N/A" || parse_double(words[end]))) ++end;
+  size_t first = bytes ? type + 1 : 0;
+  if (bytes && first < words.size() && !parse_double(words[first])) ++first;  // the reduction
+  std::vector<std::string_view> columns = columns_in(std::span(words).subspan(first));
   // The root is a whole number. So is a time, but only when it is too wide for a decimal.
   constexpr int64_t kShortestWholeTime = 10000;
-  if (first < end && parse_int(words[first]).value_or(kShortestWholeTime) < kShortestWholeTime) ++first;
-  if (end - first < 2 * half_width_) return;
-  const auto number = [&](size_t column) { return as_figure(parse_double(words[first + column])); };
-  if (!number(0) || !number(1) || !number(2) || !number(half_width_ + 2)) return;
+  if (bytes && !columns.empty() && parse_int(columns[0]).value_or(kShortestWholeTime) < kShortestWholeTime) {
+    columns.erase(columns.begin());
+    ++first;
+  }
+  if (bytes) open_row_ = OpenRow{*bytes, first - (type - 2)};
+  if (!open_row_) return;
+  std::vector<std::optional<double>>& figures = open_row_->figures;
+  const bool is_whole = figures.size() + columns.size() >= 2 * half_width_;
+  // What follows a cut inside a half cannot be told from the rest of another row.
+  if (!is_whole && columns.size() % half_width_ != 0) {
+    if (bytes || columns.size() > 1) open_row_.reset();
+    return;
+  }
+  for (const std::string_view column : columns) figures.push_back(as_figure(parse_double(column)));
+  if (!is_whole) return;
+  add_row(*open_row_);
+  open_row_.reset();
+}
 
-  NcclTestsRow row{*bytes, *number(0), *number(1), *number(2), *number(half_width_ + 2)};
+void NcclTestsReader::add_row(const OpenRow& whole) {
+  const auto number = [&](size_t column) { return whole.figures[column]; };
+  if (!number(0) || !number(1) || !number(2) || !number(half_width_ + 2)) return;
+  NcclTestsRow row{whole.bytes, *number(0), *number(1), *number(2), *number(half_width_ + 2)};
   if (counts_wrong_ && number(3)) {
     row.wrong = to_count(std::floor(*number(3))) + to_count(number(half_width_ + 3).value_or(0));
   }
   NcclTestsRun& run = open_run();
-  run.fields = static_cast<int>(end - (type - 2));
+  run.fields = static_cast<int>(whole.fields_before + whole.figures.size());
   if (run.collective.empty() && is_all_reduce(row)) run.collective = "all-reduce";
   if (run.rows.size() < kMaxRows) run.rows.push_back(row);
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -54,12 +55,23 @@ class NcclTestsReader : public Reader {
   void finish(Capture& capture, const std::string& label) override;
 
  private:
+  // A row is printed in three parts, each as its figures are ready, so other lines can come between them.
+  struct OpenRow {
+    uint64_t bytes = 0;
+    size_t fields_before = 0;
+    std::vector<std::optional<double>> figures;  // from the first time on
+  };
+
   NcclTestsRun& open_run();
   void begin_run();
   void read_rank(std::string_view line);
+  void read_error(std::string_view line);
   void read_row(std::string_view line);
+  void add_row(const OpenRow& whole);
+  std::vector<std::string_view> columns_in(std::span<const std::string_view> words) const;
 
   std::vector<NcclTestsRun> runs_;
+  std::optional<OpenRow> open_row_;
   bool counts_wrong_ = true;  // before 2022 that column held the largest rounding error
   size_t half_width_ = 4;     // columns of the out-of-place half
 };

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/json.h"
 #include "parsers/capture.h"
 #include "support/temp_dir.h"
 
@@ -181,6 +182,65 @@ TEST(NcclTests, ReadsRanksRowsAndTheEnd) {
 TEST(NcclTests, ARowThatIsCutShortIsNoRow) {
   const std::string_view text = kAllReduce.substr(0, kAllReduce.find("47.30      0") + 5);
   EXPECT_EQ(parse_capture(text).nccl_tests.at(0).rows.size(), 1);
+}
+
+// kAllReduce with `other` after the first and the second part of each row.
+std::string all_reduce_cut_by(std::string_view other) {
+  std::string text(kAllReduce);
+  for (const std::string_view end : {"sum      -1", "46.68      0", "47.00      0"})
+    text = replace_all(text, end, fmt::format("{}{}", end, other));
+  return text;
+}
+
+TEST(NcclTests, RowsThatOtherLinesCutIntoAreJoined) {
+  const std::string whole = to_json(parse_capture(kAllReduce).nccl_tests);
+  for (const std::string_view other :
+       {"alpha:10:10 [0] NCCL INFO AllReduce: opCount 0\nbeta:11:11 [0] NCCL INFO 4 Bytes -> Algo 1\n",
+        "10-0-0-7:10:10 [0] NCCL INFO Connected all rings\n", "alpha:10:10 NCCL CALL ncclGroupEnd()\n",
+        "\nalpha:10:10 [0] a.cc:1 NCCL WARN odd\n16 channels\n",
+        "[1.5] [alpha:10 :0] a.c:1 UCX  INFO ep\n"}) {
+    const std::string text = all_reduce_cut_by(other);
+    for (const std::string& form : {text, prefixed(text, "0: "), prefixed(text, "[1,0]<stdout>:")})
+      EXPECT_EQ(to_json(parse_capture(form).nccl_tests), whole) << form;
+  }
+}
+
+TEST(NcclTests, ACountOfWrongValuesIsToldFromTheHostThatFollowsIt) {
+  const std::string text =
+      replace_all(all_reduce_cut_by("10-0-0-7:10:10 [0] NCCL INFO Launch\n"), "47.00      0", "47.00     12");
+  EXPECT_EQ(parse_capture(replace_all(text, "alpha", "10-0-0-7")).nccl_tests.at(0).wrong_values(), 12);
+}
+
+TEST(NcclTests, PartsOfDifferentRowsAreNotJoined) {
+  const std::string text = all_reduce_cut_by("alpha:10:10 [0] NCCL INFO Launch\n");
+  const NcclTestsRun run =
+      parse_capture(replace_all(text, "    11400   47.09   47.09      0\n", "")).nccl_tests.at(0);
+  ASSERT_EQ(run.rows.size(), 1);
+  EXPECT_EQ(run.rows[0].usec, 23000);
+}
+
+TEST(NcclTests, AnErrorInsideARowNamesItsHost) {
+  const std::string text = all_reduce_cut_by("beta: Test NCCL failure common.cu:1 'remote process exited'\n");
+  EXPECT_EQ(parse_capture(text).nccl_tests.at(0).error_host, "beta");
+}
+
+Strings hosts_after_a_line_of_gpu_1(std::string_view head) {
+  return parse_capture(fmt::format("gpu-1:4100:4100 [0] NCCL INFO Launch\n{} [0] NCCL INFO Launch\n", head))
+      .log.hosts;
+}
+
+TEST(LineWriters, OtherOutputInventsNoHost) {
+  EXPECT_EQ(parse_capture(all_reduce_cut_by("alpha:10:10 [0] NCCL INFO Launch\n")).log.hosts,
+            Strings{"alpha"});
+  for (const std::string_view head : {"8 2 float sumgpu-1:7:7", "#  size  countgpu-1:7:7", "#gpu-1:7:7",
+                                      "gpu-gpu-1:7:7", "12gpu-1:4100:4102", "u-1:4100:4102"})
+    EXPECT_EQ(hosts_after_a_line_of_gpu_1(head), Strings{"gpu-1"}) << head;
+}
+
+TEST(LineWriters, ANameMayEndInAnother) {
+  for (const std::string_view head : {"biggpu-1:7:7", "3: biggpu-1:7:7", "12:00:01 big-gpu-1:7:7",
+                                      "u-1:4101:4101", "0a1b2c:7:7", "gpu-11:4100:4100"})
+    EXPECT_EQ(hosts_after_a_line_of_gpu_1(head).size(), 2) << head;
 }
 
 TEST(NcclTests, ExtraColumnsDoNotShiftTheFigures) {
