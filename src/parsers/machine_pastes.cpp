@@ -6,6 +6,8 @@ namespace railcheck::parsers {
 namespace {
 
 constexpr size_t kMostPastedMachines = 1024;
+constexpr std::string_view kBugReportHost = "uname: Linux ";
+constexpr std::string_view kBugReportEnd = "End of NVIDIA bug report";
 
 bool opens_machine_paste(std::string_view line) {
   return SmiQueryParser::starts_at(line) || LspciParser::starts_at(line) || split_kernel_line(line).marked;
@@ -21,7 +23,7 @@ MachineReader::Source* MachineReader::source_for(std::string_view label) {
 
 std::string_view MachineReader::cues() const {
   static const std::string kCues = join(
-      {kernel_log_phrases().expression(),
+      {kernel_log_phrases().expression(), any_phrase({kBugReportHost, kBugReportEnd}),
        // The journal, and the ways in which dmesg writes a time.
        R"( kernel: |\[ *\d{1,8}\.\d{6}\]|:\d\d \d{4}\] |:\d\d,\d{6}[+-]|\d,-[;,])",
        R"(NVSMI LOG|GPU [0-9A-F]{8}:|determine the device handle|ECC Errors|Remapped Rows|Clocks \w+ Reasons)",
@@ -38,11 +40,13 @@ bool MachineReader::feed(std::string_view line, std::string_view sender) {
     sender = labelled.label;
     line = labelled.text;
   }
+  if (line.starts_with(kBugReportHost)) report_host_ = word_after(line, kBugReportHost);
+  if (line.starts_with(kBugReportEnd)) report_host_.clear();
+  if (sender.empty()) sender = report_host_;
   if (const KernelLine logged = split_kernel_line(line);
-      logged.marked || kernel_log_phrases().any_in(logged.message)) {
-    Source* source = source_for(sender.empty() ? logged.host : sender);
-    return source != nullptr && source->log.add(logged);
-  }
+      logged.marked || kernel_log_phrases().any_in(logged.message))
+    return feed_kernel_line(logged, sender);
+  last_log_ = nullptr;
   const Tool opened = SmiQueryParser::starts_at(line) ? Tool::nvidia_smi
                       : LspciParser::starts_at(line)  ? Tool::lspci
                                                       : Tool::none;
@@ -54,9 +58,34 @@ bool MachineReader::feed(std::string_view line, std::string_view sender) {
   return false;
 }
 
+bool MachineReader::feed_kernel_line(const KernelLine& line, std::string_view sender) {
+  // The journal puts nothing before the further lines of a message.
+  if (line.marked || !line.host.empty() || last_log_ == nullptr || sender != last_sender_) {
+    Source* source = source_for(sender.empty() ? line.host : sender);
+    if (source == nullptr) return false;
+    source->labelled = source->labelled || !sender.empty();
+    last_log_ = line.host.empty() ? &source->dmesg : &source->journal;
+    last_sender_ = sender;
+  }
+  return last_log_->add(line);
+}
+
+// What names no host is of the same machine as the journal, if that is of only one.
+void MachineReader::name_lone_machine() {
+  if (sources_.size() != 2 || !sources_.contains("")) return;
+  Source& unnamed = sources_.begin()->second;
+  Source& named = sources_.rbegin()->second;
+  if (named.labelled || named.tool != Tool::none) return;
+  unnamed.journal = std::move(named.journal);
+  named = std::move(unnamed);
+  sources_.erase(sources_.begin());
+}
+
 void MachineReader::finish(Capture& capture, const std::string& /*label*/) {
+  name_lone_machine();
   uint64_t kernel_lines = 0;
-  for (const auto& [label, source] : sources_) kernel_lines += source.log.log().lines;
+  for (const auto& [label, source] : sources_)
+    kernel_lines += source.dmesg.log().lines + source.journal.log().lines;
   // Other programs write such times too, so a few lines without an event do not make a kernel log.
   const bool mostly_kernel_log = kernel_lines * 2 > capture.lines;
   for (const auto& [label, source] : sources_) {
@@ -64,10 +93,9 @@ void MachineReader::finish(Capture& capture, const std::string& /*label*/) {
     if (!machine.pci.empty()) machine.pci_functions = source.pci.functions();
     machine.acs_on = source.pci.functions_with_acs(true);
     machine.acs_off = source.pci.functions_with_acs(false);
-    if (const KernelLog& log = source.log.log();
-        !log.events.empty() || (mostly_kernel_log && log.lines > 0)) {
-      machine.kernel_log = log;
-      machine.kernel_log->pasted = true;
+    for (const KernelLog* log : {&source.dmesg.log(), &source.journal.log()}) {
+      if (!log->events.empty() || (mostly_kernel_log && log->lines > 0))
+        (machine.kernel_log ? machine.journal : machine.kernel_log).emplace(*log).pasted = true;
     }
     if (!source.gpus.nvml().gpus.empty()) machine.nvml = source.gpus.nvml();
     machine.attached_gpus = source.gpus.attached();

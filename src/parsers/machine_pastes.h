@@ -10,8 +10,9 @@
 namespace railcheck::parsers {
 
 struct PastedMachine {
-  std::string label;  // the host that pdsh or the journal names
+  std::string label;  // the host that pdsh, the journal or a bug report names
   std::optional<KernelLog> kernel_log;
+  std::optional<KernelLog> journal;  // where the text has it beside dmesg, whose clock is another
   std::optional<Nvml> nvml;
   int attached_gpus = 0;
   bool nvml_cut_off = false;
@@ -19,7 +20,8 @@ struct PastedMachine {
   uint64_t acs_on = 0;  // of those functions
   uint64_t acs_off = 0;
   std::vector<PciDevice> pci;
-  RAILCHECK_FIELDS(label, kernel_log, nvml, attached_gpus, nvml_cut_off, pci_functions, acs_on, acs_off, pci)
+  RAILCHECK_FIELDS(label, kernel_log, journal, nvml, attached_gpus, nvml_cut_off, pci_functions, acs_on,
+                   acs_off, pci)
 };
 
 class MachineReader : public Reader {
@@ -32,15 +34,22 @@ class MachineReader : public Reader {
  private:
   enum class Tool { none, nvidia_smi, lspci };
   struct Source {
-    KernelLogBuilder log;
+    KernelLogBuilder dmesg;
+    KernelLogBuilder journal;
     SmiQueryParser gpus;
     LspciParser pci;
     Tool tool = Tool::none;  // whose output began last
+    bool labelled = false;   // by more than its journal
   };
 
   Source* source_for(std::string_view label);
+  bool feed_kernel_line(const KernelLine& line, std::string_view sender);
+  void name_lone_machine();
 
   NameMap<Source> sources_;
+  std::string report_host_;               // inside an nvidia-bug-report
+  KernelLogBuilder* last_log_ = nullptr;  // of the line before, if that was the kernel's
+  std::string last_sender_;
   bool overflowed_ = false;
 };
 

@@ -66,3 +66,40 @@ def test_an_event_has_its_latest_time_where_the_boots_are_listed_backwards(railc
     xid = "kernel: NVRM: Xid (PCI:0000:4b:00): 79, GPU has fallen off the bus."
     report = explain(railcheck, journal(xid, date="Jan  3") + journal(xid, date="Jan  2")).expect(1)
     assert "last at Jan 3" in " ".join(report.finding("gpu.kernel-log", "fail")["consequence"].split())
+
+
+LOST = "NVRM: Xid (PCI:0000:4b:00): 79, GPU has fallen off the bus."
+
+
+def bug_report(host, body):
+    return (f"Start of NVIDIA bug report log file.\nuname: Linux {host} 6.8.0 #1 SMP x86_64\n{body}"
+            "End of NVIDIA bug report log file.\n")
+
+
+def targets(report, *which):
+    return sorted({each["target"] for each in report.findings(*which)})
+
+
+@pytest.mark.parametrize("wrap", [str, lambda body: bug_report("gpu-1", body.replace("gpu-1", "localhost"))],
+                         ids=["paste", "bug report"])
+@pytest.mark.parametrize("in_journal, in_dmesg", [([], []), ([LOST], []), ([], [LOST]), ([LOST], [LOST])])
+def test_dmesg_and_the_journal_of_one_machine_are_one_host(railcheck, wrap, in_journal, in_dmesg):
+    text = journal(*(f"kernel: {line}" for line in [LOADING, *in_journal])) + dmesg(LOADING, *in_dmesg)
+    lost = bool(in_journal or in_dmesg)
+    report = explain(railcheck, wrap(text)).expect(int(lost))
+    assert targets(report) == ["gpu-1"]
+    assert [each["status"] for each in report.findings("gpu.kernel-log")] == ["fail" if lost else "pass"]
+
+
+def test_several_machines_stay_apart(railcheck):
+    report = explain(railcheck, bug_report("gpu-1", dmesg(LOST)) + bug_report("gpu-2", dmesg(LOADING)))
+    assert targets(report) == ["gpu-1", "gpu-2"] and targets(report, "gpu.kernel-log", "fail") == ["gpu-1"]
+    one = journal(f"kernel: {LOADING}")
+    for named in (one + one.replace("gpu-1", "gpu-2"), "gpu-1: " + dmesg(LOADING)):
+        assert targets(explain(railcheck, named + dmesg(LOST)), "gpu.kernel-log", "fail") == ["stdin"]
+
+
+def test_the_further_lines_of_a_message_belong_to_the_journals_host(railcheck):
+    text = journal(f"kernel: {LOST_AT_PROBE[0]}") + f"      {LOST_AT_PROBE[1]}\n"
+    finding = explain(railcheck, text).expect(1).finding("gpu.kernel-log", "fail")
+    assert finding["target"] == "gpu-1" and "0000:4b:00.0" in finding["summary"]

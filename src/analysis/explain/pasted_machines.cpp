@@ -63,6 +63,7 @@ std::string describe_paste(const PastedMachine& machine, const Topology& topolog
   Strings parts;
   if (machine.kernel_log)
     parts.push_back("the kernel's log has " + count_of(machine.kernel_log->lines, "line"));
+  if (machine.journal) parts.back() += fmt::format(" in dmesg and {} in the journal", machine.journal->lines);
   if (machine.nvml) {
     const size_t shown = machine.nvml->gpus.size();
     parts.push_back("nvidia-smi shows " + count_of(shown, "GPU"));
@@ -79,6 +80,33 @@ std::string describe_paste(const PastedMachine& machine, const Topology& topolog
   return join(parts, "; ");
 }
 
+// Adds what another source shows of the same machines. Of two findings on one part, the graver stays.
+void add_other_view(std::vector<Finding>& findings, std::vector<Finding> others) {
+  const auto makes_needless = [](const Finding& a, const Finding& b) {
+    return a.target == b.target && a.check == b.check &&
+           (a.subject == b.subject || b.status == Status::pass) &&
+           severity_rank(a.status) <= severity_rank(b.status);
+  };
+  const auto drop_needless = [&](std::vector<Finding>& these, const std::vector<Finding>& beside) {
+    std::erase_if(these, [&](const Finding& b) {
+      return any_of(beside, [&](const Finding& a) { return makes_needless(a, b); });
+    });
+  };
+  drop_needless(findings, others);
+  drop_needless(others, findings);
+  append(findings, std::move(others));
+}
+
+// Those that say something of the machines.
+std::vector<Finding> check_pastes(const std::vector<Topology>& topologies, const RunChecks& run_checks) {
+  std::vector<Finding> checked = run_checks(topologies, {});
+  std::erase_if(checked, [](const Finding& finding) {
+    return finding.status == Status::unknown || finding.status == Status::skip ||
+           (finding.check == "gpu.count" && finding.status != Status::fail);
+  });
+  return checked;
+}
+
 }  // namespace
 
 void explain_machines(const parsers::Capture& capture, const Background& background,
@@ -89,7 +117,15 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
   });
   // What a policy expects of whole machines says nothing of a paste.
   const std::vector<Topology> topologies = survey(hosts, {});
-  const std::vector<Finding> checked = run_checks(topologies, {});
+  std::vector<Finding> checked = check_pastes(topologies, run_checks);
+  if (any_of(capture.machines, [](const PastedMachine& machine) { return machine.journal.has_value(); })) {
+    std::vector<Host> by_journal = hosts;
+    for (size_t i = 0; i < hosts.size(); ++i) {
+      if (const std::optional<KernelLog>& journal = capture.machines[i].journal)
+        by_journal[i].kernel_log = *journal;
+    }
+    add_other_view(checked, check_pastes(survey(by_journal, {}), run_checks));
+  }
   for (size_t i = 0; i < hosts.size(); ++i) {
     const PastedMachine& machine = capture.machines[i];
     const std::string& target = hosts[i].target.name;
@@ -101,9 +137,7 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
       add_cut_off(report, target, "nvidia-smi", fmt::format("inside GPU {}", machine.nvml->gpus.size() - 1));
     const Strings answerable = checks_for_paste(machine);
     for (Finding finding : checked) {
-      if (finding.target != target || !has(answerable, finding.check) || finding.status == Status::unknown ||
-          finding.status == Status::skip || (finding.check == "gpu.count" && finding.status != Status::fail))
-        continue;
+      if (finding.target != target || !has(answerable, finding.check)) continue;
       if (is_fault(finding.status) &&
           has(Strings{"pcie.link-width", "pcie.link-speed", "pcie.acs"}, finding.check)) {
         finding.status = Status::warn;
