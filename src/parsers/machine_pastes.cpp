@@ -23,7 +23,7 @@ MachineReader::Source* MachineReader::source_for(std::string_view label) {
 
 std::string_view MachineReader::cues() const {
   static const std::string kCues = join(
-      {kernel_log_phrases().expression(), any_phrase({kBugReportHost, kBugReportEnd}),
+      {kernel_log_phrases().expression(), any_phrase({kBugReportHost, kBugReportEnd, kPcieBandwidthPhrase}),
        // The journal, and the ways in which dmesg writes a time.
        R"( kernel: |\[ *\d{1,8}\.\d{6}\]|:\d\d \d{4}\] |:\d\d,\d{6}[+-]|\d,-[;,])",
        R"(NVSMI LOG|GPU [0-9A-F]{8}:|determine the device handle|ECC Errors|Remapped Rows|Clocks \w+ Reasons)",
@@ -44,7 +44,7 @@ bool MachineReader::feed(std::string_view line, std::string_view sender) {
   if (line.starts_with(kBugReportEnd)) report_host_.clear();
   if (sender.empty()) sender = report_host_;
   if (const KernelLine logged = split_kernel_line(line);
-      logged.marked || kernel_log_phrases().any_in(logged.message))
+      logged.marked || kernel_log_phrases().any_in(logged.message) || contains(line, kPcieBandwidthPhrase))
     return feed_kernel_line(logged, sender);
   last_log_ = nullptr;
   const Tool opened = SmiQueryParser::starts_at(line) ? Tool::nvidia_smi
@@ -64,9 +64,11 @@ bool MachineReader::feed_kernel_line(const KernelLine& line, std::string_view se
     Source* source = source_for(sender.empty() ? line.host : sender);
     if (source == nullptr) return false;
     source->labelled = source->labelled || !sender.empty();
+    last_source_ = source;
     last_log_ = line.host.empty() ? &source->dmesg : &source->journal;
     last_sender_ = sender;
   }
+  last_source_->pcie_bandwidths.add(line.message);
   return last_log_->add(line);
 }
 
@@ -77,6 +79,7 @@ void MachineReader::name_lone_machine() {
   Source& named = sources_.rbegin()->second;
   if (named.labelled || named.tool != Tool::none) return;
   unnamed.journal = std::move(named.journal);
+  if (unnamed.pcie_bandwidths.cards.empty()) unnamed.pcie_bandwidths = std::move(named.pcie_bandwidths);
   named = std::move(unnamed);
   sources_.erase(sources_.begin());
 }
@@ -94,9 +97,11 @@ void MachineReader::finish(Capture& capture, const std::string& /*label*/) {
     machine.acs_on = source.pci.functions_with_acs(true);
     machine.acs_off = source.pci.functions_with_acs(false);
     for (const KernelLog* log : {&source.dmesg.log(), &source.journal.log()}) {
-      if (!log->events.empty() || (mostly_kernel_log && log->lines > 0))
+      if (!log->events.empty() ||
+          (log->lines > 0 && (mostly_kernel_log || source.pcie_bandwidths.any_limited())))
         (machine.kernel_log ? machine.journal : machine.kernel_log).emplace(*log).pasted = true;
     }
+    if (source.pcie_bandwidths.any_limited()) machine.pcie_bandwidths = source.pcie_bandwidths;
     if (!source.gpus.nvml().gpus.empty()) machine.nvml = source.gpus.nvml();
     machine.attached_gpus = source.gpus.attached();
     machine.nvml_cut_off = source.gpus.cut_off();

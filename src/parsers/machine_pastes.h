@@ -5,6 +5,7 @@
 #include "parsers/kernel_log.h"
 #include "parsers/lspci.h"
 #include "parsers/nvidia_smi_query.h"
+#include "parsers/pcie_bandwidth.h"
 #include "parsers/reader.h"
 
 namespace railcheck::parsers {
@@ -13,6 +14,7 @@ struct PastedMachine {
   std::string label;  // the host that pdsh, the journal or a bug report names
   std::optional<KernelLog> kernel_log;
   std::optional<KernelLog> journal;  // where the text has it beside dmesg, whose clock is another
+  PcieBandwidths pcie_bandwidths;
   std::optional<Nvml> nvml;
   int attached_gpus = 0;
   bool nvml_cut_off = false;
@@ -20,8 +22,8 @@ struct PastedMachine {
   uint64_t acs_on = 0;  // of those functions
   uint64_t acs_off = 0;
   std::vector<PciDevice> pci;
-  RAILCHECK_FIELDS(label, kernel_log, journal, nvml, attached_gpus, nvml_cut_off, pci_functions, acs_on,
-                   acs_off, pci)
+  RAILCHECK_FIELDS(label, kernel_log, journal, pcie_bandwidths, nvml, attached_gpus, nvml_cut_off,
+                   pci_functions, acs_on, acs_off, pci)
 };
 
 class MachineReader : public Reader {
@@ -36,6 +38,7 @@ class MachineReader : public Reader {
   struct Source {
     KernelLogBuilder dmesg;
     KernelLogBuilder journal;
+    PcieBandwidths pcie_bandwidths;
     SmiQueryParser gpus;
     LspciParser pci;
     Tool tool = Tool::none;  // whose output began last
@@ -49,6 +52,7 @@ class MachineReader : public Reader {
   NameMap<Source> sources_;
   std::string report_host_;               // inside an nvidia-bug-report
   KernelLogBuilder* last_log_ = nullptr;  // of the line before, if that was the kernel's
+  Source* last_source_ = nullptr;
   std::string last_sender_;
   bool overflowed_ = false;
 };

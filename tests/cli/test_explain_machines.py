@@ -103,3 +103,48 @@ def test_the_further_lines_of_a_message_belong_to_the_journals_host(railcheck):
     text = journal(f"kernel: {LOST_AT_PROBE[0]}") + f"      {LOST_AT_PROBE[1]}\n"
     finding = explain(railcheck, text).expect(1).finding("gpu.kernel-log", "fail")
     assert finding["target"] == "gpu-1" and "0000:4b:00.0" in finding["summary"]
+
+
+def limited(speed, width, device="mlx5_core 0000:19:00.0"):
+    return (f"{device}: 126.016 Gb/s available PCIe bandwidth, limited by {speed} x{width} link at "
+            "0000:16:02.0 (capable of 504.112 Gb/s with 32.0 GT/s PCIe x16 link)")
+
+
+def unlimited(address):
+    return f"mlx5_core {address}: 504.112 Gb/s available PCIe bandwidth (32.0 GT/s PCIe x16 link)"
+
+
+GEN1, GEN3, GEN4, GEN5 = (f"{speed} GT/s PCIe" for speed in (2.5, 8.0, 16.0, 32.0))
+NARROW = limited(GEN5, 4)
+
+
+@pytest.mark.parametrize("lines, check, status, words", [
+    ([NARROW], "pcie.link-width", "warn", "0000:19:00.0 is limited to PCIe Gen5 x4, and supports Gen5 x16"),
+    ([limited(GEN5, 4, "pci 0000:19:00.0"), NARROW, limited(GEN5, 4, "mlx5_core 0000:19:00.1")],
+     "pcie.link-width", "warn", "Gen5 x4"),
+    ([limited("8 GT/s", 16)], "pcie.link-speed", "warn", "Gen3 x16"),
+    ([limited(GEN4, 16), unlimited("0000:29:00.0")], "pcie.link-speed", "warn", "Gen4 x16"),
+    ([limited(GEN4, 16), limited(GEN4, 16, "mlx5_core 0000:19:00.1")], "pcie.link-speed", "info", "Gen4 x16"),
+    (["Hypervisor detected: KVM", limited(GEN1, 1)], "pcie.link-width", "info", "Gen1 x1"),
+    ([limited(GEN1, 16, "pci 0000:4b:00.0"), limited(GEN3, 4, "i40e 0000:05:00.0")],
+     "pcie.link-speed", "info", "2 devices"),
+], ids=["narrow", "one card", "two generations", "behind its like", "older host", "guest", "no NICs"])
+def test_a_limited_pcie_link_warns_only_where_it_is_unusual(railcheck, lines, check, status, words):
+    report = explain(railcheck, dmesg(*lines)).expect(0)
+    [finding] = [each for each in report.findings() if each["check"].startswith("pcie.link")]
+    assert (finding["check"], finding["status"]) == (check, status) and words in finding["summary"]
+
+
+@pytest.mark.parametrize("lines", [
+    [unlimited("0000:19:00.0")], [limited("Unknown", 0)], [NARROW, unlimited("0000:19:00.0")], [NARROW, BOOT],
+    [NARROW[:-30]],
+], ids=["full", "emulated", "mended", "earlier boot", "cut off"])
+def test_a_pcie_line_that_shows_no_present_limit_gives_nothing(railcheck, lines):
+    report = explain(railcheck, dmesg(*lines)).expect(0)
+    assert not report.findings("pcie.link-width") + report.findings("pcie.link-speed")
+
+
+@pytest.mark.parametrize("text", [NARROW, journal(f"kernel: {NARROW}"), "loading\n" * 3000 + NARROW],
+                         ids=["bare", "journal", "deep in a log"])
+def test_a_limited_pcie_link_is_read_in_any_form(railcheck, text):
+    explain(railcheck, text).expect(0).finding("pcie.link-width", "warn")

@@ -1,5 +1,6 @@
 #include "analysis/explain/pasted_machines.h"
 
+#include "analysis/explain/logged_pcie.h"
 #include "analysis/topology/devices.h"
 #include "analysis/topology/hardware_labels.h"
 #include "base/text.h"
@@ -136,6 +137,7 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
     if (machine.nvml_cut_off)
       add_cut_off(report, target, "nvidia-smi", fmt::format("inside GPU {}", machine.nvml->gpus.size() - 1));
     const Strings answerable = checks_for_paste(machine);
+    std::vector<Finding> findings;
     for (Finding finding : checked) {
       if (finding.target != target || !has(answerable, finding.check)) continue;
       if (is_fault(finding.status) &&
@@ -150,8 +152,10 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
       finding.reproduce.clear();
       finding.reproduce_shows.reset();
       finding.remedy.clear();
-      report.findings.push_back(std::move(finding));
+      findings.push_back(std::move(finding));
     }
+    add_other_view(findings, judge_logged_pcie(machine, target));
+    append(report.findings, std::move(findings));
   }
   label_hardware(report, topologies);
 }
