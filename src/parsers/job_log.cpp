@@ -132,7 +132,7 @@ bool is_routine_error(std::string_view line) {
        "going to /tmp instead", "] Error with model ", "Unable to find display on any"});
 }
 
-enum class Topic { serving, training, stopping, lost_work, stall, trouble };
+enum class Topic { serving, training, trained, stopping, lost_work, stall, trouble, will_train };
 
 // Half of a server's lines say so, which makes these phrases no cues. Each begins with a rare character.
 bool says_serving(std::string_view line) {
@@ -148,7 +148,8 @@ const auto& topic_phrases() {
   using enum Topic;
   static const std::vector<std::pair<Topic, std::vector<std::string_view>>> kTopics{
       {serving, {"Application startup complete", "server is fired up"}},
-      {training, {"consumed samples:", "raining complete", "raining finished"}},
+      {training, {"consumed samples:"}},
+      {trained, {"raining complete", "raining finished", "Training done", "after training is done"}},
       {stopping, {"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"}},
       {lost_work,
        {"ransfer failed", "ransfer failure", "ransfer timeout after", "ransfer timed out", "KVTransferError",
@@ -161,7 +162,9 @@ const auto& topic_phrases() {
        {" failed",         " FAILED",           "Failed to ",          "timed out",          "Timed out",
         "imeout after",    "imeout for",        "imeout wait",         "imeout while",       "imeout expired",
         "imeout exceeded", "imeout reached",    "imeout occurred",     "an exception",       "with exception",
-        "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}}};
+        "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}},
+      {will_train,
+       {"tart training", "tarting training", "egin training", "eginning training", "start of training"}}};
   return kTopics;
 }
 
@@ -280,7 +283,11 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
     return QuotedLine{number, excerpt(line), parse_uint(sender) ? "" : excerpt(sender)};
   };
   const auto [level, message] = level_of(line);
-  const std::optional<Topic> topic = topic_of(line);
+  std::optional<Topic> topic = topic_of(line);
+  if (topic == Topic::will_train) {
+    log_.training_start_line = number;
+    topic.reset();  // it tells of neither trouble nor progress
+  }
   const bool stopping = log_.shutdown_line > 0;
   const bool serious = level != LogLevel::info && level != LogLevel::warning;
   const std::optional<double> code = failing_exit_code(line);
@@ -299,7 +306,8 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
     log_.shutdown_line = 0;  // a job that runs again is no longer shutting down
     return LineSign::started;
   }
-  if (level != LogLevel::error && topic == Topic::training) {
+  if (level != LogLevel::error && (topic == Topic::training || topic == Topic::trained)) {
+    if (topic == Topic::trained) log_.training_end_line = number;
     feed_connected(number);
     return LineSign::connected;
   }

@@ -34,10 +34,12 @@ struct JobLog {
   // Line numbers; 0 if there is no such line.
   uint64_t last_progress_line = 0;  // a communicator or a server was ready, or training went on
   uint64_t last_serving_line = 0;
+  uint64_t training_start_line = 0;  // the program said that it would begin
+  uint64_t training_end_line = 0;
   uint64_t shutdown_line = 0;  // someone asked the job to stop
   uint64_t last_line = 0;      // the last that was not a library's
-  RAILCHECK_FIELDS(crash, crash_is_exception, error, last_progress_line, last_serving_line, shutdown_line,
-                   last_line)
+  RAILCHECK_FIELDS(crash, crash_is_exception, error, last_progress_line, last_serving_line,
+                   training_start_line, training_end_line, shutdown_line, last_line)
 };
 
 // What a line shows of the job. `idle` is a server that answers a probe, or reports that nothing moves.

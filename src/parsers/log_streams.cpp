@@ -65,7 +65,8 @@ void merge_job(JobLog& all, JobLog one) {
   }
   if (one.error && (!all.error || one.error->line < all.error->line)) all.error = std::move(one.error);
   for (uint64_t JobLog::* line :
-       {&JobLog::last_progress_line, &JobLog::last_serving_line, &JobLog::shutdown_line, &JobLog::last_line})
+       {&JobLog::last_progress_line, &JobLog::last_serving_line, &JobLog::training_start_line,
+        &JobLog::training_end_line, &JobLog::shutdown_line, &JobLog::last_line})
     all.*line = std::max(all.*line, one.*line);
 }
 

@@ -158,6 +158,27 @@ def test_a_log_must_show_that_the_job_went_on(railcheck, log):
     explain(railcheck, log + SERVING).expect(0)
 
 
+ABORTED = "gpu-1:7:9 [0] NCCL INFO comm 0x1 rank 0 nranks 16 - Abort COMPLETE\n"
+
+
+@pytest.mark.parametrize("line", ["Start training for 900 steps", "INFO 01-02 03:04:05 Starting training",
+                                  "[before the start of training step] datetime: 2027-01-02 03:04:05"])
+@pytest.mark.parametrize("ending", ["", ABORTED * 2000], ids=["silence", "shutdown"])
+def test_a_training_that_prints_nothing_after_its_start_is_no_pass(railcheck, line, ending):
+    start = READY + "loading\n" * 2000 + line + "\n"
+    assert "line 2005" in explain(railcheck, start + ending).expect(3).finding("log.errors", "unknown")["summary"]
+    explain(railcheck, start + "step 1 loss 9.1\n" + ending).expect(0)
+
+
+@pytest.mark.parametrize("log", [READY, READY + ABORTED, READY + "step 1 loss 9.1\n" + ABORTED],
+                         ids=["set-up", "shutdown", "steps"])
+def test_a_log_that_does_not_show_the_jobs_end_says_so(railcheck, log):
+    [note] = explain(railcheck, log).expect(0).findings("log.errors")
+    assert note["status"] == "info" and "line 4" in note["consequence"] and "standard error" in note["fix"]
+    for end in ("Training complete\n", ANSWER):
+        explain(railcheck, log + end + ABORTED).expect(0).finding("log.errors", "pass")
+
+
 def each(form):
     return lambda lines: "".join(form(line) + "\n" for line in lines)
 

@@ -26,6 +26,8 @@ std::string why_unproven(const LibraryLog& log) {
   }
   if (!log.starting_hosts.empty() && job.last_serving_line == 0)
     return fmt::format("NCCL's set-up does not end on {}", few_of(log.starting_hosts));
+  if (job.training_start_line > 0 && job.training_start_line == job.last_line)
+    return fmt::format("the program prints nothing after it starts to train in line {}", job.last_line);
   const bool went_on = !log.networks.empty() && job.last_line > log.last_info_line;
   // A missing device or transport may be the last thing that a hung job printed.
   const auto is_harmless = [](const LogEvent& event) { return weight_of(event) == Weight::harmless; };
@@ -49,6 +51,26 @@ Finding explain_doubtful_line(const parsers::QuotedLine& line, const LibraryLog&
           .fix = std::string(kReadAround)};
 }
 
+// A job that fails leaves the same on its standard output as one that ends well: NCCL's set-up, and its
+// shutdown. A pod's log has standard error too, and Kubernetes tells how it ended.
+bool leaves_outcome_open(const Input& input) {
+  const parsers::JobLog& job = input.capture.log.job;
+  return !input.pod && job.last_serving_line == 0 && job.training_end_line <= job.training_start_line;
+}
+
+Finding note_open_outcome(const LibraryLog& log, const std::string& source) {
+  const uint64_t alive = log.job.last_progress_line;
+  return {.check = kLogErrors,
+          .status = Status::info,
+          .target = source,
+          .summary = "the log has no crash, but does not show how the job ended",
+          .consequence = fmt::format(
+              "{}No server answers in it, and no training ends. A job that fails can leave the "
+              "same on its standard output, NCCL's shutdown included",
+              alive > 0 ? fmt::format("NCCL is set up, or a step is done, in line {}. ", alive) : ""),
+          .fix = "if standard error went to another file, give railcheck that file too"};
+}
+
 // A log with no known error passes only if it shows that the job ran.
 void judge_quiet_log(const Input& input, const Background& background, Report& report) {
   const LibraryLog& log = input.capture.log;
@@ -69,7 +91,7 @@ void judge_quiet_log(const Input& input, const Background& background, Report& r
   if (const std::string why = report.measurements.empty() ? why_unproven(log) : ""; !why.empty()) {
     finding.status = Status::unknown;
     finding.summary = why;
-    finding.consequence = "The job hung or was killed there, or the rest was not copied";
+    finding.consequence = "The job hung, failed or was killed there, or the rest was not copied";
     if (log.last_info_line > 0 && log.job.last_progress_line == 0) {
       finding.consequence +=
           ". When NCCL hangs as it starts, the usual causes are the wrong interface (NCCL_SOCKET_IFNAME), a "
@@ -79,6 +101,8 @@ void judge_quiet_log(const Input& input, const Background& background, Report& r
         "run the job with NCCL_DEBUG=INFO, and give railcheck every rank's whole log, including standard "
         "error";
     add_unique(report.unverified, why);
+  } else if (report.unverified.empty() && report.measurements.empty() && leaves_outcome_open(input)) {
+    finding = note_open_outcome(log, source);
   } else if (log.events.empty() && report.unverified.empty()) {
     finding.summary = fmt::format("no crash, and no error from {}", list_of(log.libraries));
   } else {
