@@ -227,10 +227,8 @@ class CaptureReader {
     if (!awake && !has_benchmark_) return false;
     awake_lines_ -= awake_lines_ > 0 ? 1 : 0;
     const size_t info = line.find(kNcclInfo);
-    if (info != std::string_view::npos) {
-      return (has_benchmark_ || awake_lines_ > 0) && follows_a_row(line.substr(0, info)) &&
-             benchmarks_.feed(labelled, line);
-    }
+    if (info != std::string_view::npos)
+      return has_benchmark_ && follows_a_row(line.substr(0, info)) && benchmarks_.feed(labelled, line);
     if (contains(line, kPromptMarker)) return false;
     if (tag.notable && reader_cues().any_in(line)) awake_lines_ = kAwakeLines;
     if (awake && feed_all(readers_, line, tag.sender)) return true;

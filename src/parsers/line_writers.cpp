@@ -70,19 +70,22 @@ std::string_view LineWriters::mended(const LineWriter& writer, std::string_view 
   const std::string_view word = writer.host;
   if (has(hosts_, word)) return word;
   if (numbers_in(before).size() >= 2) return word.substr(glued_length(word, hosts_));  // a table's row
-  // Short pids are alike in every container.
-  const std::string* same_process = find_where(hosts_, [&](const std::string& host) {
-    return writer.pid.size() >= 4 && (word.ends_with(host) || host.ends_with(word)) &&
-           processes_.contains(process_key(host, writer.pid));
-  });
-  if (same_process != nullptr) return *same_process;
+  for (const std::string& host : hosts_) {
+    // Short pids are alike in every container.
+    if (writer.pid.size() >= 4 && (word.ends_with(host) || host.ends_with(word)) &&
+        processes_.contains(process_key(host, writer.pid)))
+      return host;
+    // The hosts of a cluster begin alike, so the start of a line that was cut off shows as a second start.
+    const std::string_view start = word.substr(0, 4);
+    if (word.size() >= host.size() + start.size() && host.starts_with(start) &&
+        word.substr(word.size() - host.size()).starts_with(start))
+      return word.substr(word.size() - host.size());
+  }
   const std::string_view host = known_ending(word, hosts_);
-  const std::string_view front = word.substr(0, word.size() - host.size());
   if (host.empty()) return word;
   const bool follows_label = before.empty() || contains(":[]|", before.substr(before.size() - 1));
-  const bool starts_twice = front.size() >= 4 && host.starts_with(front.substr(0, 4));
-  return starts_twice || !is_alphanumeric(word.front()) || (!follows_label && !front.ends_with('-')) ? host
-                                                                                                     : word;
+  const bool hyphenated = word[word.size() - host.size() - 1] == '-';
+  return !is_alphanumeric(word.front()) || (!follows_label && !hyphenated) ? host : word;
 }
 
 }  // namespace railcheck::parsers

@@ -121,7 +121,8 @@ std::vector<std::string_view> NcclTestsReader::columns_in(std::span<const std::s
 // size count type [redop] [root], then time algbw busbw errors, twice. The header cannot be trusted for the
 // optional columns, so the row is read from its type onwards.
 void NcclTestsReader::read_row(std::string_view line) {
-  const bool may_continue = open_row_ && !line.empty() && is_digit(line.front());
+  // Without the table's head, a few numbers could be anything.
+  const bool may_continue = open_row_ && !runs_.empty() && !line.empty() && is_digit(line.front());
   if (!may_continue && !contains_any(line, {"float", "double", "half", "int", "f8", "fp8"})) return;
   const std::vector<std::string_view> words = split_words(line);
   const auto type =

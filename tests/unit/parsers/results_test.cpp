@@ -219,6 +219,10 @@ TEST(NcclTests, PartsOfDifferentRowsAreNotJoined) {
   EXPECT_EQ(run.rows[0].usec, 23000);
 }
 
+TEST(NcclTests, NumbersOutsideATableAreNotJoined) {
+  EXPECT_TRUE(parse_capture("81 0 interrupts\n1 2 3 4\n5 6 7 8\n").nccl_tests.empty());
+}
+
 TEST(NcclTests, AnErrorInsideARowNamesItsHost) {
   const std::string text = all_reduce_cut_by("beta: Test NCCL failure common.cu:1 'remote process exited'\n");
   EXPECT_EQ(parse_capture(text).nccl_tests.at(0).error_host, "beta");
@@ -235,6 +239,10 @@ TEST(LineWriters, OtherOutputInventsNoHost) {
   for (const std::string_view head : {"8 2 float sumgpu-1:7:7", "#  size  countgpu-1:7:7", "#gpu-1:7:7",
                                       "gpu-gpu-1:7:7", "12gpu-1:4100:4102", "u-1:4100:4102"})
     EXPECT_EQ(hosts_after_a_line_of_gpu_1(head), Strings{"gpu-1"}) << head;
+}
+
+TEST(LineWriters, AHostsFirstLineMayFollowTheStartOfAnother) {
+  EXPECT_EQ(hosts_after_a_line_of_gpu_1("gpu-gpu-2:7:7"), (Strings{"gpu-1", "gpu-2"}));
 }
 
 TEST(LineWriters, ANameMayEndInAnother) {
