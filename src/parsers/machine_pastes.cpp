@@ -52,6 +52,7 @@ bool MachineReader::feed(std::string_view line, std::string_view sender) {
                                                       : Tool::none;
   Source* source = opened != Tool::none || sources_.contains(sender) ? source_for(sender) : nullptr;
   if (source == nullptr) return false;
+  source->labelled = true;
   if (opened != Tool::none) source->tool = opened;
   if (source->tool == Tool::nvidia_smi) source->gpus.feed(line);
   if (source->tool == Tool::lspci) source->pci.feed(line);
@@ -64,50 +65,47 @@ bool MachineReader::feed_kernel_line(const KernelLine& line, std::string_view se
     Source* source = source_for(sender.empty() ? line.host : sender);
     if (source == nullptr) return false;
     source->labelled = source->labelled || !sender.empty();
-    last_source_ = source;
     last_log_ = line.host.empty() ? &source->dmesg : &source->journal;
     last_sender_ = sender;
   }
-  last_source_->pcie_bandwidths.add(line.message);
-  return last_log_->add(line);
+  last_log_->bandwidths.add(line.message);
+  return last_log_->events.add(line);
 }
 
-// What names no host is of the same machine as the journal, if that is of only one.
-void MachineReader::name_lone_machine() {
-  if (sources_.size() != 2 || !sources_.contains("")) return;
-  Source& unnamed = sources_.begin()->second;
-  Source& named = sources_.rbegin()->second;
-  if (named.labelled || named.tool != Tool::none) return;
-  unnamed.journal = std::move(named.journal);
-  if (unnamed.pcie_bandwidths.cards.empty()) unnamed.pcie_bandwidths = std::move(named.pcie_bandwidths);
-  named = std::move(unnamed);
-  sources_.erase(sources_.begin());
+void MachineReader::add_machine(Capture& capture, std::string_view label, const Source& source,
+                                const Log& journal, bool mostly_kernel_log) {
+  PastedMachine& machine = capture.machines.emplace_back();
+  machine.label = excerpt(label);
+  machine.pci = source.pci.devices();
+  if (!machine.pci.empty()) machine.pci_functions = source.pci.functions();
+  machine.acs_on = source.pci.functions_with_acs(true);
+  machine.acs_off = source.pci.functions_with_acs(false);
+  for (const Log* each : {&source.dmesg, &journal}) {
+    const KernelLog& log = each->events.log();
+    if (!log.events.empty() || (mostly_kernel_log && log.lines > 0) || each->bandwidths.any_limited())
+      (machine.kernel_log ? machine.journal : machine.kernel_log).emplace(log).pasted = true;
+  }
+  // dmesg is of the present boot.
+  machine.pcie_bandwidths = (source.dmesg.bandwidths.cards.empty() ? journal : source.dmesg).bandwidths;
+  if (!source.gpus.nvml().gpus.empty()) machine.nvml = source.gpus.nvml();
+  machine.attached_gpus = source.gpus.attached();
+  machine.nvml_cut_off = source.gpus.cut_off();
+  if (!machine.kernel_log && !machine.nvml && machine.pci.empty()) capture.machines.pop_back();
 }
 
 void MachineReader::finish(Capture& capture, const std::string& /*label*/) {
-  name_lone_machine();
   uint64_t kernel_lines = 0;
   for (const auto& [label, source] : sources_)
-    kernel_lines += source.dmesg.log().lines + source.journal.log().lines;
+    kernel_lines += source.dmesg.events.log().lines + source.journal.events.log().lines;
   // Other programs write such times too, so a few lines without an event do not make a kernel log.
   const bool mostly_kernel_log = kernel_lines * 2 > capture.lines;
-  for (const auto& [label, source] : sources_) {
-    PastedMachine machine{.label = excerpt(label), .pci = source.pci.devices()};
-    if (!machine.pci.empty()) machine.pci_functions = source.pci.functions();
-    machine.acs_on = source.pci.functions_with_acs(true);
-    machine.acs_off = source.pci.functions_with_acs(false);
-    for (const KernelLog* log : {&source.dmesg.log(), &source.journal.log()}) {
-      if (!log->events.empty() ||
-          (log->lines > 0 && (mostly_kernel_log || source.pcie_bandwidths.any_limited())))
-        (machine.kernel_log ? machine.journal : machine.kernel_log).emplace(*log).pasted = true;
-    }
-    if (source.pcie_bandwidths.any_limited()) machine.pcie_bandwidths = source.pcie_bandwidths;
-    if (!source.gpus.nvml().gpus.empty()) machine.nvml = source.gpus.nvml();
-    machine.attached_gpus = source.gpus.attached();
-    machine.nvml_cut_off = source.gpus.cut_off();
-    if (machine.kernel_log || machine.nvml || !machine.pci.empty())
-      capture.machines.push_back(std::move(machine));
+  // What names no host is of the same machine as the journal, if that is of only one.
+  if (sources_.size() == 2 && sources_.begin()->first.empty() && !sources_.rbegin()->second.labelled) {
+    const auto& [host, named] = *sources_.rbegin();
+    return add_machine(capture, host, sources_.begin()->second, named.journal, mostly_kernel_log);
   }
+  for (const auto& [label, source] : sources_)
+    add_machine(capture, label, source, source.journal, mostly_kernel_log);
   if (overflowed_ && !capture.machines.empty())
     add_unique(capture.left_out, fmt::format("only the first {} machines were read", kMostPastedMachines));
 }

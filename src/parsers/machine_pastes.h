@@ -35,10 +35,13 @@ class MachineReader : public Reader {
 
  private:
   enum class Tool { none, nvidia_smi, lspci };
+  struct Log {
+    KernelLogBuilder events;
+    PcieBandwidths bandwidths;
+  };
   struct Source {
-    KernelLogBuilder dmesg;
-    KernelLogBuilder journal;
-    PcieBandwidths pcie_bandwidths;
+    Log dmesg;
+    Log journal;
     SmiQueryParser gpus;
     LspciParser pci;
     Tool tool = Tool::none;  // whose output began last
@@ -47,12 +50,12 @@ class MachineReader : public Reader {
 
   Source* source_for(std::string_view label);
   bool feed_kernel_line(const KernelLine& line, std::string_view sender);
-  void name_lone_machine();
+  static void add_machine(Capture& capture, std::string_view label, const Source& source, const Log& journal,
+                          bool mostly_kernel_log);
 
   NameMap<Source> sources_;
-  std::string report_host_;               // inside an nvidia-bug-report
-  KernelLogBuilder* last_log_ = nullptr;  // of the line before, if that was the kernel's
-  Source* last_source_ = nullptr;
+  std::string report_host_;  // inside an nvidia-bug-report
+  Log* last_log_ = nullptr;  // of the line before, if that was the kernel's
   std::string last_sender_;
   bool overflowed_ = false;
 };

@@ -83,14 +83,13 @@ std::string describe_paste(const PastedMachine& machine, const Topology& topolog
 
 // Adds what another source shows of the same machines. Of two findings on one part, the graver stays.
 void add_other_view(std::vector<Finding>& findings, std::vector<Finding> others) {
-  const auto makes_needless = [](const Finding& a, const Finding& b) {
-    return a.target == b.target && a.check == b.check &&
-           (a.subject == b.subject || b.status == Status::pass) &&
-           severity_rank(a.status) <= severity_rank(b.status);
-  };
-  const auto drop_needless = [&](std::vector<Finding>& these, const std::vector<Finding>& beside) {
+  const auto drop_needless = [](std::vector<Finding>& these, const std::vector<Finding>& beside) {
     std::erase_if(these, [&](const Finding& b) {
-      return any_of(beside, [&](const Finding& a) { return makes_needless(a, b); });
+      return any_of(beside, [&](const Finding& a) {
+        return a.target == b.target && a.check == b.check && a.status != Status::unknown &&
+               (a.subject == b.subject || b.status == Status::pass) &&
+               severity_rank(a.status) <= severity_rank(b.status);
+      });
     });
   };
   drop_needless(findings, others);
@@ -98,35 +97,25 @@ void add_other_view(std::vector<Finding>& findings, std::vector<Finding> others)
   append(findings, std::move(others));
 }
 
-// Those that say something of the machines.
-std::vector<Finding> check_pastes(const std::vector<Topology>& topologies, const RunChecks& run_checks) {
-  std::vector<Finding> checked = run_checks(topologies, {});
-  std::erase_if(checked, [](const Finding& finding) {
-    return finding.status == Status::unknown || finding.status == Status::skip ||
-           (finding.check == "gpu.count" && finding.status != Status::fail);
-  });
-  return checked;
-}
-
 }  // namespace
 
 void explain_machines(const parsers::Capture& capture, const Background& background,
                       const RunChecks& run_checks, Report& report) {
   if (capture.machines.empty()) return;
-  const std::vector<Host> hosts = transformed(capture.machines, [&](const PastedMachine& machine) {
+  std::vector<Host> hosts = transformed(capture.machines, [&](const PastedMachine& machine) {
     return host_of_paste(machine, background.source);
   });
   // What a policy expects of whole machines says nothing of a paste.
   const std::vector<Topology> topologies = survey(hosts, {});
-  std::vector<Finding> checked = check_pastes(topologies, run_checks);
-  if (any_of(capture.machines, [](const PastedMachine& machine) { return machine.journal.has_value(); })) {
-    std::vector<Host> by_journal = hosts;
-    for (size_t i = 0; i < hosts.size(); ++i) {
-      if (const std::optional<KernelLog>& journal = capture.machines[i].journal)
-        by_journal[i].kernel_log = *journal;
-    }
-    add_other_view(checked, check_pastes(survey(by_journal, {}), run_checks));
+  std::vector<Finding> checked = run_checks(topologies, {});
+  // A journal is judged in its turn, in the place of dmesg.
+  bool has_journal = false;
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    const std::optional<KernelLog>& journal = capture.machines[i].journal;
+    if (journal) hosts[i].kernel_log = *journal;
+    has_journal = has_journal || journal;
   }
+  if (has_journal) add_other_view(checked, run_checks(topologies, {}));
   for (size_t i = 0; i < hosts.size(); ++i) {
     const PastedMachine& machine = capture.machines[i];
     const std::string& target = hosts[i].target.name;
@@ -139,7 +128,9 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
     const Strings answerable = checks_for_paste(machine);
     std::vector<Finding> findings;
     for (Finding finding : checked) {
-      if (finding.target != target || !has(answerable, finding.check)) continue;
+      if (finding.target != target || !has(answerable, finding.check) || finding.status == Status::unknown ||
+          finding.status == Status::skip || (finding.check == "gpu.count" && finding.status != Status::fail))
+        continue;
       if (is_fault(finding.status) &&
           has(Strings{"pcie.link-width", "pcie.link-speed", "pcie.acs"}, finding.check)) {
         finding.status = Status::warn;
