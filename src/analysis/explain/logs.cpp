@@ -58,19 +58,6 @@ bool leaves_outcome_open(const Input& input) {
   return !input.pod && job.last_serving_line == 0 && job.training_end_line <= job.training_start_line;
 }
 
-Finding note_open_outcome(const LibraryLog& log, const std::string& source) {
-  const uint64_t alive = log.job.last_progress_line;
-  return {.check = kLogErrors,
-          .status = Status::info,
-          .target = source,
-          .summary = "the log has no crash, but does not show how the job ended",
-          .consequence = fmt::format(
-              "{}No server answers in it, and no training ends. A job that fails can leave the "
-              "same on its standard output, NCCL's shutdown included",
-              alive > 0 ? fmt::format("NCCL is set up, or a step is done, in line {}. ", alive) : ""),
-          .fix = "if standard error went to another file, give railcheck that file too"};
-}
-
 // A log with no known error passes only if it shows that the job ran.
 void judge_quiet_log(const Input& input, const Background& background, Report& report) {
   const LibraryLog& log = input.capture.log;
@@ -102,7 +89,14 @@ void judge_quiet_log(const Input& input, const Background& background, Report& r
         "error";
     add_unique(report.unverified, why);
   } else if (report.unverified.empty() && report.measurements.empty() && leaves_outcome_open(input)) {
-    finding = note_open_outcome(log, source);
+    finding.status = Status::info;
+    finding.summary = "the log has no crash, but does not show how the job ended";
+    if (log.job.last_progress_line > 0)
+      finding.consequence = fmt::format("Its last sign of life is in line {}. ", log.job.last_progress_line);
+    finding.consequence +=
+        "It shows neither a server that answers nor the end of training. A job that fails can leave the same "
+        "on its standard output, down to NCCL's shutdown";
+    finding.fix = "if standard error went to another file, give railcheck that file too";
   } else if (log.events.empty() && report.unverified.empty()) {
     finding.summary = fmt::format("no crash, and no error from {}", list_of(log.libraries));
   } else {
