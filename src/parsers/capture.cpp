@@ -1,6 +1,7 @@
 #include "parsers/capture.h"
 
 #include <array>
+#include <cstring>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -27,7 +28,8 @@ class JsonBlock {
   bool too_large() const { return text_.size() > (looks_own() ? kMaxDocumentBytes : kMaxInputBytes); }
 
   static bool starts_at(std::string_view line) {
-    return line == "{" || line == "[" || line.starts_with("{\"") || line.starts_with("[{");
+    if (!line.starts_with('{') && !line.starts_with('[')) return false;
+    return line.size() == 1 || line.starts_with("{\"") || line.starts_with("[{");
   }
   static bool may_continue_with(std::string_view line) {
     return line.empty() || contains("{}[]\",-0123456789tfn", line.substr(0, 1));
@@ -187,9 +189,10 @@ class CaptureReader {
   void catch_up_on_time(std::string_view raw) {
     skimmed_ = false;
     std::string_view before = time_in(raw) ? "" : sieve_.text_before(raw);
-    for (size_t end = 0; (end = before.rfind('\n')) != std::string_view::npos;
-         before = before.substr(0, end)) {
+    while (const void* found = before.empty() ? nullptr : memrchr(before.data(), '\n', before.size())) {
+      const auto end = static_cast<size_t>(static_cast<const char*>(found) - before.data());
       if (const std::optional<double> time = time_in(before.substr(end + 1))) return log_.note_time(*time);
+      before = before.substr(0, end);
     }
   }
 
@@ -240,12 +243,12 @@ class CaptureReader {
   // dshbak and clush -b put each host's output under its name, between two short rules. head and tail put
   // each file's under "==> NAME <==". True for a line that only marks such a block.
   bool read_block_heading(std::string_view line) {
+    if (!after_rule_ && heading_.empty() && !line.starts_with('=') && !line.starts_with('-')) return false;
     if (line.starts_with("==> ") && line.ends_with(" <==") && line.size() > 8) {
       block_host_ = excerpt(line.substr(4, line.size() - 8));
       return true;
     }
     const bool rule = line == "----------------" || line == "---------------";
-    if (!rule && !after_rule_ && heading_.empty()) return false;
     if (rule && !heading_.empty()) block_host_ = heading_;
     const std::string_view name = after_rule_ && !rule ? line.substr(0, line.find(" (")) : "";
     heading_ = contains(name, " ") ? "" : excerpt(name);

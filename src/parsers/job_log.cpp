@@ -6,6 +6,9 @@
 namespace railcheck::parsers {
 namespace {
 
+// For the phrases that each line is searched for, whose lengths would be counted every time.
+using namespace std::string_view_literals;
+
 std::string_view past_separators(std::string_view text) {
   return text.substr(std::min(text.size(), text.find_first_not_of(" \t:=\"'(")));
 }
@@ -136,8 +139,8 @@ enum class Topic { serving, training, trained, stopping, lost_work, stall, troub
 
 // Half of a server's lines say so, which makes these phrases no cues. Each begins with a rare character.
 bool says_serving(std::string_view line) {
-  return contains(line, "\" 200 OK") || contains(line, "Avg prompt throughput") ||
-         contains(line, "Decode batch");
+  return contains(line, "\" 200 OK"sv) || contains(line, "Avg prompt throughput"sv) ||
+         contains(line, "Decode batch"sv);
 }
 
 bool says_started(std::string_view line) {
@@ -341,7 +344,7 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
 LineSign JobLogReader::read_serving(std::string_view line, uint64_t number) {
   log_.last_progress_line = log_.last_serving_line = number;
   // A server whose engine hangs still answers probes, and reports that nothing moves.
-  const bool idle = contains_any(line, {"\"GET /", "generation throughput: 0.0 "});
+  const bool idle = contains_any(line, {"\"GET /"sv, "generation throughput: 0.0 "sv});
   if (last_words_ && (!idle || contains_any(last_words_->text, {"\"GET /", "ealth check"})))
     last_words_.reset();
   return idle ? LineSign::idle : LineSign::serving;
