@@ -127,11 +127,11 @@ NARROW = limited(GEN5, 4)
     ([limited(GEN4, 16), limited(GEN4, 16, "mlx5_core 0000:19:00.1")], "pcie.link-speed", "info", "Gen4 x16"),
     (["Hypervisor detected: KVM", limited(GEN1, 1)], "pcie.link-width", "info", "Gen1 x1"),
     ([limited(GEN1, 16, "pci 0000:4b:00.0"), limited(GEN3, 4, "i40e 0000:05:00.0")],
-     "pcie.link-speed", "info", "2 devices"),
+     "explain.inventory", "info", "2 devices"),
 ], ids=["narrow", "one card", "two generations", "behind its like", "older host", "guest", "no NICs"])
 def test_a_limited_pcie_link_warns_only_where_it_is_unusual(railcheck, lines, check, status, words):
     report = explain(railcheck, dmesg(*lines)).expect(0)
-    [finding] = [each for each in report.findings() if each["check"].startswith("pcie.link")]
+    [finding] = [each for each in report.findings() if "PCIe" in each["summary"]]
     assert (finding["check"], finding["status"]) == (check, status) and words in finding["summary"]
 
 
@@ -141,7 +141,7 @@ def test_a_limited_pcie_link_warns_only_where_it_is_unusual(railcheck, lines, ch
 ], ids=["full", "emulated", "mended", "earlier boot", "cut off"])
 def test_a_pcie_line_that_shows_no_present_limit_gives_nothing(railcheck, lines):
     report = explain(railcheck, dmesg(*lines)).expect(0)
-    assert not report.findings("pcie.link-width") + report.findings("pcie.link-speed")
+    assert not [each for each in report.findings() if "PCIe" in each["summary"]]
 
 
 @pytest.mark.parametrize("text", [NARROW, journal(f"kernel: {NARROW}"), "loading\n" * 3000 + NARROW],

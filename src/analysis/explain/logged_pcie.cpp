@@ -1,5 +1,6 @@
 #include "analysis/explain/logged_pcie.h"
 
+#include "analysis/explain/explain.h"
 #include "analysis/topology/pcie.h"
 #include "base/text.h"
 #include "hardware/nic_drivers.h"
@@ -60,7 +61,7 @@ std::vector<Finding> judge_logged_pcie(const parsers::PastedMachine& machine, co
     }
   }
   if (others.empty()) return findings;
-  findings.push_back({.check = "pcie.link-speed",
+  findings.push_back({.check = kExplainInventory,
                       .status = Status::info,
                       .target = target,
                       .summary = fmt::format("the kernel found {} with a slower PCIe link than supported",

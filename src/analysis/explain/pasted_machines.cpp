@@ -81,13 +81,37 @@ std::string describe_paste(const PastedMachine& machine, const Topology& topolog
   return join(parts, "; ");
 }
 
-// Adds what another source shows of the same machines. Of two findings on one part, the graver stays.
+std::vector<Finding> answered_by_paste(const PastedMachine& machine, const Host& host,
+                                       const std::vector<Finding>& checked) {
+  const Strings answerable = checks_for_paste(machine);
+  std::vector<Finding> findings;
+  for (const Finding& each : checked) {
+    if (each.target != host.target.name || !has(answerable, each.check) || each.status == Status::unknown ||
+        each.status == Status::skip || (each.check == "gpu.count" && each.status != Status::fail))
+      continue;
+    Finding& finding = findings.emplace_back(each);
+    if (is_fault(finding.status) &&
+        has(Strings{"pcie.link-width", "pcie.link-speed", "pcie.acs"}, finding.check)) {
+      finding.status = Status::warn;
+      if (host.rdma_device(finding.subject) != nullptr)
+        finding.consequence += " The text does not show the port's rate or whether the job uses it.";
+      if (all_of(machine.pci, [](const PciDevice& device) { return device.bridges.empty(); }))
+        finding.fix +=
+            "; the slot may be no better, so compare its LnkCap in the whole output of `lspci -vv`";
+    }
+    finding.reproduce.clear();
+    finding.reproduce_shows.reset();
+    finding.remedy.clear();
+  }
+  return findings;
+}
+
+// Adds what another source shows of the same machine. Of two findings on one part, the graver stays.
 void add_other_view(std::vector<Finding>& findings, std::vector<Finding> others) {
   const auto drop_needless = [](std::vector<Finding>& these, const std::vector<Finding>& beside) {
     std::erase_if(these, [&](const Finding& b) {
       return any_of(beside, [&](const Finding& a) {
-        return a.target == b.target && a.check == b.check && a.status != Status::unknown &&
-               (a.subject == b.subject || b.status == Status::pass) &&
+        return a.check == b.check && (a.subject == b.subject || b.status == Status::pass) &&
                severity_rank(a.status) <= severity_rank(b.status);
       });
     });
@@ -107,7 +131,7 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
   });
   // What a policy expects of whole machines says nothing of a paste.
   const std::vector<Topology> topologies = survey(hosts, {});
-  std::vector<Finding> checked = run_checks(topologies, {});
+  const std::vector<Finding> checked = run_checks(topologies, {});
   // A journal is judged in its turn, in the place of dmesg.
   bool has_journal = false;
   for (size_t i = 0; i < hosts.size(); ++i) {
@@ -115,7 +139,7 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
     if (journal) hosts[i].kernel_log = *journal;
     has_journal = has_journal || journal;
   }
-  if (has_journal) add_other_view(checked, run_checks(topologies, {}));
+  const std::vector<Finding> by_journal = has_journal ? run_checks(topologies, {}) : std::vector<Finding>{};
   for (size_t i = 0; i < hosts.size(); ++i) {
     const PastedMachine& machine = capture.machines[i];
     const std::string& target = hosts[i].target.name;
@@ -125,26 +149,8 @@ void explain_machines(const parsers::Capture& capture, const Background& backgro
                                .summary = describe_paste(machine, topologies[i])});
     if (machine.nvml_cut_off)
       add_cut_off(report, target, "nvidia-smi", fmt::format("inside GPU {}", machine.nvml->gpus.size() - 1));
-    const Strings answerable = checks_for_paste(machine);
-    std::vector<Finding> findings;
-    for (Finding finding : checked) {
-      if (finding.target != target || !has(answerable, finding.check) || finding.status == Status::unknown ||
-          finding.status == Status::skip || (finding.check == "gpu.count" && finding.status != Status::fail))
-        continue;
-      if (is_fault(finding.status) &&
-          has(Strings{"pcie.link-width", "pcie.link-speed", "pcie.acs"}, finding.check)) {
-        finding.status = Status::warn;
-        if (hosts[i].rdma_device(finding.subject) != nullptr)
-          finding.consequence += " The text does not show the port's rate or whether the job uses it.";
-        if (all_of(machine.pci, [](const PciDevice& device) { return device.bridges.empty(); }))
-          finding.fix +=
-              "; the slot may be no better, so compare its LnkCap in the whole output of `lspci -vv`";
-      }
-      finding.reproduce.clear();
-      finding.reproduce_shows.reset();
-      finding.remedy.clear();
-      findings.push_back(std::move(finding));
-    }
+    std::vector<Finding> findings = answered_by_paste(machine, hosts[i], checked);
+    add_other_view(findings, answered_by_paste(machine, hosts[i], by_journal));
     add_other_view(findings, judge_logged_pcie(machine, target));
     append(report.findings, std::move(findings));
   }
