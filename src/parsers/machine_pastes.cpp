@@ -23,7 +23,8 @@ MachineReader::Source* MachineReader::source_for(std::string_view label) {
 
 std::string_view MachineReader::cues() const {
   static const std::string kCues = join(
-      {kernel_log_phrases().expression(), any_phrase({kBugReportHost, kBugReportEnd, kPcieBandwidthPhrase}),
+      {kernel_log_phrases().expression(), std::string(kBugReportHost), std::string(kBugReportEnd),
+       std::string(kPcieBandwidthPhrase),
        // The journal, and the ways in which dmesg writes a time.
        R"( kernel: |\[ *\d{1,8}\.\d{6}\]|:\d\d \d{4}\] |:\d\d,\d{6}[+-]|\d,-[;,])",
        R"(NVSMI LOG|GPU [0-9A-F]{8}:|determine the device handle|ECC Errors|Remapped Rows|Clocks \w+ Reasons)",
@@ -86,7 +87,8 @@ void MachineReader::add_machine(Capture& capture, std::string_view label, const 
       (machine.kernel_log ? machine.journal : machine.kernel_log).emplace(log).pasted = true;
   }
   // dmesg is of the present boot.
-  machine.pcie_bandwidths = (source.dmesg.bandwidths.cards.empty() ? journal : source.dmesg).bandwidths;
+  machine.pcie_bandwidths =
+      (source.dmesg.bandwidths.cards().empty() ? journal : source.dmesg).bandwidths.cards();
   if (!source.gpus.nvml().gpus.empty()) machine.nvml = source.gpus.nvml();
   machine.attached_gpus = source.gpus.attached();
   machine.nvml_cut_off = source.gpus.cut_off();

@@ -14,7 +14,7 @@ struct PastedMachine {
   std::string label;  // the host that pdsh, the journal or a bug report names
   std::optional<KernelLog> kernel_log;
   std::optional<KernelLog> journal;  // where the text has it beside dmesg, whose clock is another
-  PcieBandwidths pcie_bandwidths;
+  std::vector<PcieBandwidth> pcie_bandwidths;
   std::optional<Nvml> nvml;
   int attached_gpus = 0;
   bool nvml_cut_off = false;
@@ -37,7 +37,7 @@ class MachineReader : public Reader {
   enum class Tool { none, nvidia_smi, lspci };
   struct Log {
     KernelLogBuilder events;
-    PcieBandwidths bandwidths;
+    PcieBandwidthLog bandwidths;
   };
   struct Source {
     Log dmesg;
