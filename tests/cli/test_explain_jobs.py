@@ -166,7 +166,8 @@ ABORTED = "gpu-1:7:9 [0] NCCL INFO comm 0x1 rank 0 nranks 16 - Abort COMPLETE\n"
 @pytest.mark.parametrize("ending", ["", ABORTED * 2000], ids=["silence", "shutdown"])
 def test_a_training_that_prints_nothing_after_its_start_is_no_pass(railcheck, line, ending):
     start = READY + "loading\n" * 2000 + line + "\n"
-    assert "line 2005" in explain(railcheck, start + ending).expect(3).finding("log.errors", "unknown")["summary"]
+    finding = explain(railcheck, start + ending).expect(3).finding("log.errors", "unknown")
+    assert "line 2005" in finding["summary"]
     explain(railcheck, start + "step 1 loss 9.1\n" + ending).expect(0)
 
 
