@@ -1,6 +1,7 @@
 #include "parsers/capture.h"
 
 #include <array>
+#include <cstring>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -22,10 +23,13 @@ class JsonBlock {
     return text_.starts_with("{\n\"schema\": 1") || text_.starts_with("{\"schema\":1");
   }
   bool holds_log() const { return holds_log_; }
+  // The length of the lines that came before it showed that.
+  size_t plain_bytes() const { return plain_bytes_; }
   bool too_large() const { return text_.size() > (looks_own() ? kMaxDocumentBytes : kMaxInputBytes); }
 
   static bool starts_at(std::string_view line) {
-    return line == "{" || line == "[" || line.starts_with("{\"") || line.starts_with("[{");
+    if (!line.starts_with('{') && !line.starts_with('[')) return false;
+    return line.size() == 1 || line.starts_with("{\"") || line.starts_with("[{");
   }
   static bool may_continue_with(std::string_view line) {
     return line.empty() || contains("{}[]\",-0123456789tfn", line.substr(0, 1));
@@ -36,6 +40,7 @@ class JsonBlock {
     const bool first = !open();
     text_.append(line).push_back('\n');
     holds_log_ = !looks_own() && (holds_log_ || has_log_record_key(line, first));
+    if (!holds_log_) plain_bytes_ = text_.size();
     // A record has a line to itself, also when it is cut off.
     if (first && holds_log_ && !contains("[{,", line.substr(line.size() - 1))) return true;
     bool in_string = false;
@@ -50,6 +55,7 @@ class JsonBlock {
 
   std::string take() {
     depth_ = 0;
+    plain_bytes_ = 0;
     holds_log_ = false;
     return std::exchange(text_, {});
   }
@@ -57,6 +63,7 @@ class JsonBlock {
  private:
   std::string text_;
   int64_t depth_ = 0;
+  size_t plain_bytes_ = 0;
   bool holds_log_ = false;
 };
 
@@ -71,7 +78,7 @@ const Phrases& all_cues() {
 }
 
 // NCCL's lines cut into a benchmark's rows, which then stand ahead of them.
-bool follows_a_row(std::string_view head) { return std::count(head.begin(), head.end(), ' ') > 5; }
+bool follows_a_row(std::string_view head) { return std::count(head.begin(), head.end(), ' ') > 4; }
 
 // The text is not recognised, or shows a failed job and no cause.
 bool lacks_its_error(const Capture& capture) {
@@ -85,14 +92,25 @@ bool lacks_its_error(const Capture& capture) {
          !any_of(log.events, is_cause);
 }
 
+// By a text's first block. A progress bar can fill all of it, but begins with a CR.
+bool has_only_cr_line_ends(std::string_view block) {
+  return !contains(block, "\n") && (block.size() < kMaxLineBytes / 2 || !block.starts_with('\r'));
+}
+
 class CaptureReader {
  public:
-  CaptureReader() : splitter_([this](std::string_view line) { read_line(line); }) {}
+  CaptureReader()
+      : splitter_([this](std::string_view line, bool after_cr) {
+          const bool same_line = after_cr && !cr_ends_lines_;
+          ++pieces_;
+          capture_.lines += same_line ? 0 : 1;
+          read_line(line, same_line);
+        }) {}
 
   Result<> feed(std::string_view text) {
     sieve_.feed(text);
     bytes_ += text.size();
-    if (bytes_ <= kMaxCaptureBytes && capture_.lines <= kMaxCaptureLines) return {};
+    if (bytes_ <= kMaxCaptureBytes && pieces_ <= kMaxCaptureLines) return {};
     return fail("the limit is {} or {} million lines", format_bytes(kMaxCaptureBytes),
                 kMaxCaptureLines / 1'000'000);
   }
@@ -131,8 +149,13 @@ class CaptureReader {
   }
 
  private:
-  void read_line(std::string_view raw) {
-    if (wrappers_ == 0) ++capture_.lines;
+  void read_block(std::string_view block) {
+    if (pieces_ == 0) cr_ends_lines_ = has_only_cr_line_ends(block);
+    splitter_.feed(block);
+  }
+
+  void read_line(std::string_view raw, bool same_line) {
+    log_.keep_line_number(same_line);
     if (records_.feed_cri(raw)) return;
     if (!reads_every_line_ && skim(raw)) return;
     holds_a_boot_ = holds_a_boot_ || (contains(raw, "Linux version ") && contains(raw, " kernel: "));
@@ -166,17 +189,18 @@ class CaptureReader {
   void catch_up_on_time(std::string_view raw) {
     skimmed_ = false;
     std::string_view before = time_in(raw) ? "" : sieve_.text_before(raw);
-    for (size_t end = 0; (end = before.rfind('\n')) != std::string_view::npos;
-         before = before.substr(0, end)) {
+    while (const void* found = before.empty() ? nullptr : memrchr(before.data(), '\n', before.size())) {
+      const auto end = static_cast<size_t>(static_cast<const char*>(found) - before.data());
       if (const std::optional<double> time = time_in(before.substr(end + 1))) return log_.note_time(*time);
+      before = before.substr(0, end);
     }
   }
 
   // A line that a container runtime or a log store had wrapped. It may be wrapped again, or be JSON itself.
-  void read_unwrapped(std::string_view raw) {
+  void read_unwrapped(std::string_view raw, bool after_cr) {
     if (++wrappers_ <= inner_json_.size()) {
       std::swap(json_, inner_json_.at(wrappers_ - 1));
-      read_line(raw);
+      read_line(raw, after_cr);
       std::swap(json_, inner_json_.at(wrappers_ - 1));
     } else {
       read_text_line(clean_line(raw), {});
@@ -219,12 +243,12 @@ class CaptureReader {
   // dshbak and clush -b put each host's output under its name, between two short rules. head and tail put
   // each file's under "==> NAME <==". True for a line that only marks such a block.
   bool read_block_heading(std::string_view line) {
+    if (!after_rule_ && heading_.empty() && !line.starts_with('=') && !line.starts_with('-')) return false;
     if (line.starts_with("==> ") && line.ends_with(" <==") && line.size() > 8) {
       block_host_ = excerpt(line.substr(4, line.size() - 8));
       return true;
     }
     const bool rule = line == "----------------" || line == "---------------";
-    if (!rule && !after_rule_ && heading_.empty()) return false;
     if (rule && !heading_.empty()) block_host_ = heading_;
     const std::string_view name = after_rule_ && !rule ? line.substr(0, line.find(" (")) : "";
     heading_ = contains(name, " ") ? "" : excerpt(name);
@@ -261,6 +285,7 @@ class CaptureReader {
 
   void close_json() {
     const bool holds_log = json_.holds_log();
+    const size_t already_read = json_.plain_bytes();
     std::string text = json_.take();
     if (is_own_document(text)) {
       capture_.own_document = std::move(text);
@@ -269,7 +294,8 @@ class CaptureReader {
     } else if (!records_.feed_json(text)) {
       if (!trim(text).ends_with('}') && !trim(text).ends_with(']'))
         add_unique(capture_.left_out, "a JSON record of the log is cut off");
-      for (const std::string_view line : split_lines(text)) read_text_line(clean_line(line), {});
+      for (const std::string_view line : split_lines(std::string_view(text).substr(already_read)))
+        read_text_line(clean_line(line), {});
     }
   }
 
@@ -282,8 +308,10 @@ class CaptureReader {
 
   Capture capture_;
   uint64_t bytes_ = 0;
+  uint64_t pieces_ = 0;  // lines, and their parts between CRs
+  bool cr_ends_lines_ = false;
   LineSplitter splitter_;
-  Sieve sieve_{all_cues(), kPromptMarker, [this](std::string_view text) { splitter_.feed(text); }};
+  Sieve sieve_{all_cues(), kPromptMarker, [this](std::string_view text) { read_block(text); }};
   bool skimmed_ = false;
   uint64_t plain_lines_ = 0;  // since the last with a cue or a label
   uint64_t awake_lines_ = kAwakeLines;
@@ -298,7 +326,7 @@ class CaptureReader {
   std::string heading_;  // the next block's host, if a rule follows
   bool after_rule_ = false;
   bool has_plain_text_ = false;  // outside any JSON value
-  LogRecordReader records_{[this](std::string_view line) { read_unwrapped(line); }};
+  LogRecordReader records_{[this](std::string_view line, bool after_cr) { read_unwrapped(line, after_cr); }};
   BenchmarkReader benchmarks_;
   Readers readers_ = make_readers(Scope::whole_text);
   LibraryLogReader log_;  // gets the lines that the other readers leave

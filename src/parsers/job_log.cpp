@@ -6,6 +6,9 @@
 namespace railcheck::parsers {
 namespace {
 
+// For the phrases that each line is searched for, whose lengths would be counted every time.
+using namespace std::string_view_literals;
+
 std::string_view past_separators(std::string_view text) {
   return text.substr(std::min(text.size(), text.find_first_not_of(" \t:=\"'(")));
 }
@@ -132,12 +135,12 @@ bool is_routine_error(std::string_view line) {
        "going to /tmp instead", "] Error with model ", "Unable to find display on any"});
 }
 
-enum class Topic { serving, training, stopping, lost_work, stall, trouble };
+enum class Topic { serving, training, trained, stopping, lost_work, stall, trouble, will_train };
 
 // Half of a server's lines say so, which makes these phrases no cues. Each begins with a rare character.
 bool says_serving(std::string_view line) {
-  return contains(line, "\" 200 OK") || contains(line, "Avg prompt throughput") ||
-         contains(line, "Decode batch");
+  return contains(line, "\" 200 OK"sv) || contains(line, "Avg prompt throughput"sv) ||
+         contains(line, "Decode batch"sv);
 }
 
 bool says_started(std::string_view line) {
@@ -148,7 +151,8 @@ const auto& topic_phrases() {
   using enum Topic;
   static const std::vector<std::pair<Topic, std::vector<std::string_view>>> kTopics{
       {serving, {"Application startup complete", "server is fired up"}},
-      {training, {"consumed samples:", "raining complete", "raining finished"}},
+      {training, {"consumed samples:"}},
+      {trained, {"raining complete", "raining finished", "Training done", "after training is done"}},
       {stopping, {"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"}},
       {lost_work,
        {"ransfer failed", "ransfer failure", "ransfer timeout after", "ransfer timed out", "KVTransferError",
@@ -161,7 +165,9 @@ const auto& topic_phrases() {
        {" failed",         " FAILED",           "Failed to ",          "timed out",          "Timed out",
         "imeout after",    "imeout for",        "imeout wait",         "imeout while",       "imeout expired",
         "imeout exceeded", "imeout reached",    "imeout occurred",     "an exception",       "with exception",
-        "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}}};
+        "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}},
+      {will_train,
+       {"tart training", "tarting training", "egin training", "eginning training", "start of training"}}};
   return kTopics;
 }
 
@@ -280,7 +286,11 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
     return QuotedLine{number, excerpt(line), parse_uint(sender) ? "" : excerpt(sender)};
   };
   const auto [level, message] = level_of(line);
-  const std::optional<Topic> topic = topic_of(line);
+  std::optional<Topic> topic = topic_of(line);
+  if (topic == Topic::will_train) {
+    log_.training_start_line = number;
+    topic.reset();  // it tells of neither trouble nor progress
+  }
   const bool stopping = log_.shutdown_line > 0;
   const bool serious = level != LogLevel::info && level != LogLevel::warning;
   const std::optional<double> code = failing_exit_code(line);
@@ -299,7 +309,8 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
     log_.shutdown_line = 0;  // a job that runs again is no longer shutting down
     return LineSign::started;
   }
-  if (level != LogLevel::error && topic == Topic::training) {
+  if (level != LogLevel::error && (topic == Topic::training || topic == Topic::trained)) {
+    if (topic == Topic::trained) log_.training_end_line = number;
     feed_connected(number);
     return LineSign::connected;
   }
@@ -333,7 +344,7 @@ LineSign JobLogReader::feed(std::string_view line, uint64_t number, std::string_
 LineSign JobLogReader::read_serving(std::string_view line, uint64_t number) {
   log_.last_progress_line = log_.last_serving_line = number;
   // A server whose engine hangs still answers probes, and reports that nothing moves.
-  const bool idle = contains_any(line, {"\"GET /", "generation throughput: 0.0 "});
+  const bool idle = contains_any(line, {"\"GET /"sv, "generation throughput: 0.0 "sv});
   if (last_words_ && (!idle || contains_any(last_words_->text, {"\"GET /", "ealth check"})))
     last_words_.reset();
   return idle ? LineSign::idle : LineSign::serving;

@@ -66,3 +66,85 @@ def test_an_event_has_its_latest_time_where_the_boots_are_listed_backwards(railc
     xid = "kernel: NVRM: Xid (PCI:0000:4b:00): 79, GPU has fallen off the bus."
     report = explain(railcheck, journal(xid, date="Jan  3") + journal(xid, date="Jan  2")).expect(1)
     assert "last at Jan 3" in " ".join(report.finding("gpu.kernel-log", "fail")["consequence"].split())
+
+
+LOST = "NVRM: Xid (PCI:0000:4b:00): 79, GPU has fallen off the bus."
+
+
+def bug_report(host, body):
+    return (f"Start of NVIDIA bug report log file.\nuname: Linux {host} 6.8.0 #1 SMP x86_64\n{body}"
+            "End of NVIDIA bug report log file.\n")
+
+
+def targets(report, *which):
+    return sorted({each["target"] for each in report.findings(*which)})
+
+
+@pytest.mark.parametrize("wrap", [str, lambda body: bug_report("gpu-1", body.replace("gpu-1", "localhost"))],
+                         ids=["paste", "bug report"])
+@pytest.mark.parametrize("in_journal, in_dmesg", [([], []), ([LOST], []), ([], [LOST]), ([LOST], [LOST])])
+def test_dmesg_and_the_journal_of_one_machine_are_one_host(railcheck, wrap, in_journal, in_dmesg):
+    text = journal(*(f"kernel: {line}" for line in [LOADING, *in_journal])) + dmesg(LOADING, *in_dmesg)
+    lost = bool(in_journal or in_dmesg)
+    report = explain(railcheck, wrap(text)).expect(int(lost))
+    assert targets(report) == ["gpu-1"]
+    assert [each["status"] for each in report.findings("gpu.kernel-log")] == ["fail" if lost else "pass"]
+
+
+def test_several_machines_stay_apart(railcheck):
+    report = explain(railcheck, bug_report("gpu-1", dmesg(LOST)) + bug_report("gpu-2", dmesg(LOADING)))
+    assert targets(report) == ["gpu-1", "gpu-2"] and targets(report, "gpu.kernel-log", "fail") == ["gpu-1"]
+    one = journal(f"kernel: {LOADING}")
+    for named in (one + one.replace("gpu-1", "gpu-2"), "gpu-1: " + dmesg(LOADING)):
+        assert targets(explain(railcheck, named + dmesg(LOST)), "gpu.kernel-log", "fail") == ["stdin"]
+
+
+def test_the_further_lines_of_a_message_belong_to_the_journals_host(railcheck):
+    text = journal(f"kernel: {LOST_AT_PROBE[0]}") + f"      {LOST_AT_PROBE[1]}\n"
+    finding = explain(railcheck, text).expect(1).finding("gpu.kernel-log", "fail")
+    assert finding["target"] == "gpu-1" and "0000:4b:00.0" in finding["summary"]
+
+
+def limited(speed, width, device="mlx5_core 0000:19:00.0"):
+    return (f"{device}: 126.016 Gb/s available PCIe bandwidth, limited by {speed} x{width} link at "
+            "0000:16:02.0 (capable of 504.112 Gb/s with 32.0 GT/s PCIe x16 link)")
+
+
+def unlimited(address):
+    return f"mlx5_core {address}: 504.112 Gb/s available PCIe bandwidth (32.0 GT/s PCIe x16 link)"
+
+
+GEN1, GEN3, GEN4, GEN5 = (f"{speed} GT/s PCIe" for speed in (2.5, 8.0, 16.0, 32.0))
+NARROW = limited(GEN5, 4)
+
+
+@pytest.mark.parametrize("lines, check, status, words", [
+    ([NARROW], "pcie.link-width", "warn", "0000:19:00.0 is limited to PCIe Gen5 x4, and supports Gen5 x16"),
+    ([limited(GEN5, 4, "pci 0000:19:00.0"), NARROW, limited(GEN5, 4, "mlx5_core 0000:19:00.1")],
+     "pcie.link-width", "warn", "Gen5 x4"),
+    ([limited("8 GT/s", 16)], "pcie.link-speed", "warn", "Gen3 x16"),
+    ([limited(GEN4, 16), unlimited("0000:29:00.0")], "pcie.link-speed", "warn", "Gen4 x16"),
+    ([limited(GEN4, 16), limited(GEN4, 16, "mlx5_core 0000:19:00.1")], "pcie.link-speed", "info", "Gen4 x16"),
+    (["Hypervisor detected: KVM", limited(GEN1, 1)], "pcie.link-width", "info", "Gen1 x1"),
+    ([limited(GEN1, 16, "pci 0000:4b:00.0"), limited(GEN3, 4, "i40e 0000:05:00.0")],
+     "explain.inventory", "info", "2 devices"),
+], ids=["narrow", "one card", "two generations", "behind its like", "older host", "guest", "no NICs"])
+def test_a_limited_pcie_link_warns_only_where_it_is_unusual(railcheck, lines, check, status, words):
+    report = explain(railcheck, dmesg(*lines)).expect(0)
+    [finding] = [each for each in report.findings() if "PCIe" in each["summary"]]
+    assert (finding["check"], finding["status"]) == (check, status) and words in finding["summary"]
+
+
+@pytest.mark.parametrize("lines", [
+    [unlimited("0000:19:00.0")], [limited("Unknown", 0)], [NARROW, unlimited("0000:19:00.0")], [NARROW, BOOT],
+    [NARROW[:-30]],
+], ids=["full", "emulated", "mended", "earlier boot", "cut off"])
+def test_a_pcie_line_that_shows_no_present_limit_gives_nothing(railcheck, lines):
+    report = explain(railcheck, dmesg(*lines)).expect(0)
+    assert not [each for each in report.findings() if "PCIe" in each["summary"]]
+
+
+@pytest.mark.parametrize("text", [NARROW, journal(f"kernel: {NARROW}"), "loading\n" * 3000 + NARROW],
+                         ids=["bare", "journal", "deep in a log"])
+def test_a_limited_pcie_link_is_read_in_any_form(railcheck, text):
+    explain(railcheck, text).expect(0).finding("pcie.link-width", "warn")
