@@ -159,7 +159,7 @@ class CaptureReader {
     if (records_.feed_cri(raw)) return;
     if (!reads_every_line_ && skim(raw)) return;
     holds_a_boot_ = holds_a_boot_ || (contains(raw, "Linux version ") && contains(raw, " kernel: "));
-    if (holds_a_boot_ && is_from_other_service(raw)) return log_.skip();
+    if ((holds_a_boot_ && is_from_other_service(raw)) || is_from_x_server(raw)) return log_.skip();
     LineTag tag{.time = wrappers_ > 0 && records_.time() ? records_.time() : time_in(raw)};
     std::string scratch;
     const std::string_view line = clean_line(raw, scratch, tag);

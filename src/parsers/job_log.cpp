@@ -234,6 +234,8 @@ bool is_from_other_service(std::string_view line) {
   return kJournal.any_in(line) && !kOfJob.any_in(line);
 }
 
+bool is_from_x_server(std::string_view line) { return contains_any(line, {" (EE) ", " (WW) "}); }
+
 bool is_gate_refusal(std::string_view line) {
   return contains_any(line, {"railcheck: not starting", "railcheck did not start"});
 }

@@ -51,6 +51,9 @@ std::string job_log_cues();
 // "Jan  2 03:04:05 gpu-1 cron[812]: ...", of a program that is no part of a GPU job.
 bool is_from_other_service(std::string_view line);
 
+// "[  15.587] (EE) ...": an error or a warning of the X server, whose logs an nvidia-bug-report holds.
+bool is_from_x_server(std::string_view line);
+
 // Whether railcheck's gate says here that it kept the job from starting.
 bool is_gate_refusal(std::string_view line);
 

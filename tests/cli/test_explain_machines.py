@@ -91,6 +91,12 @@ def test_dmesg_and_the_journal_of_one_machine_are_one_host(railcheck, wrap, in_j
     assert [each["status"] for each in report.findings("gpu.kernel-log")] == ["fail" if lost else "pass"]
 
 
+def test_a_crash_of_the_x_server_in_a_bug_report_is_not_the_jobs(railcheck):
+    crash = "Segmentation fault at address 0x0\n"
+    explain(railcheck, bug_report("gpu-1", "[  1527.587] (EE) " + crash + dmesg(LOADING))).expect(0)
+    explain(railcheck, bug_report("gpu-1", dmesg(LOADING)) + crash).expect(1).finding("log.segfault", "fail")
+
+
 def test_several_machines_stay_apart(railcheck):
     report = explain(railcheck, bug_report("gpu-1", dmesg(LOST)) + bug_report("gpu-2", dmesg(LOADING)))
     assert targets(report) == ["gpu-1", "gpu-2"] and targets(report, "gpu.kernel-log", "fail") == ["gpu-1"]
