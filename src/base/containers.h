@@ -145,4 +145,13 @@ void append(std::vector<T>& values, std::vector<T> more) {
   values.insert(values.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
 }
 
+// For what lasts as long as its command: freeing a fleet piece by piece would only delay the exit.
+template <typename T>
+void leave_to_exit(T value) {
+  // Never destroyed, and still reachable for a leak checker.
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): running out of memory ends the program anyway
+  static auto* const kLeft = new std::vector<T>;
+  kLeft->push_back(std::move(value));
+}
+
 }  // namespace railcheck

@@ -36,18 +36,27 @@ Result<> write_snapshot(const Snapshot& snapshot, const TextSink& sink) {
   if (!snapshot.note.empty()) write_member(head, "note", snapshot.note);
   head.key("targets");
   // One target a line: indentation would triple a fleet's file, and grep still finds a host.
-  TRY(sink(head.take() + "["));
+  TRY(sink(head.take() + "[\n"));
+  // While one thread writes a batch, the others encode the next.
   constexpr size_t kAtOnce = 64;
-  for (size_t first = 0; first < snapshot.targets.size(); first += kAtOnce) {
-    Strings lines(std::min(kAtOnce, snapshot.targets.size() - first));
-    parallel_for(lines.size(), computing_threads(),
-                 [&](size_t i) { lines[i] = to_json(snapshot.targets[first + i]); });
-    for (size_t i = 0; i < lines.size(); ++i) {
-      TRY(sink(first + i == 0 ? "\n" : ",\n"));
-      TRY(sink(lines[i]));
-    }
+  const std::vector<Host>& hosts = snapshot.targets;
+  Strings ready;
+  for (size_t first = 0; first < hosts.size() || !ready.empty();) {
+    Strings lines(std::min(kAtOnce, hosts.size() - first));
+    Result<> written;
+    parallel_for(lines.size() + 1, computing_threads(), [&](size_t job) {
+      if (job > 0) {
+        const size_t index = first + job - 1;
+        lines[job - 1] = to_json(hosts[index]) + (index + 1 < hosts.size() ? ",\n" : "\n");
+      } else {
+        for (size_t i = 0; i < ready.size() && written; ++i) written = sink(ready[i]);
+      }
+    });
+    TRY(written);
+    first += lines.size();
+    ready = std::move(lines);
   }
-  return sink("\n]}\n");
+  return sink("]}\n");
 }
 
 Result<Snapshot> snapshot_from_json(std::string text) {

@@ -34,6 +34,7 @@ Result<ExitCode> TakeSnapshot::run() const {
   }
   const TextSource json = [&](const TextSink& sink) { return write_snapshot(snapshot, sink); };
   TRY(control::write_pieces(json, json, output));
+  leave_to_exit(std::move(snapshot.targets));
   return exit_after_telling(unreached);
 }
 

@@ -38,11 +38,9 @@ Inspection::Inspection(std::vector<Host> hosts, Policy policy, Strings notes)
 }
 
 Inspection::~Inspection() {
-  if (!left_to_exit_ || hosts_.empty()) return;
-  // Never destroyed, and still reachable for a leak checker.
-  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): running out of memory ends the program anyway
-  static auto* const kLeft = new std::vector<std::pair<std::vector<Host>, std::vector<analysis::Topology>>>;
-  kLeft->emplace_back(std::move(hosts_), std::move(topologies_));
+  if (!left_to_exit_ || topologies_.empty()) return;
+  leave_to_exit(std::move(hosts_));
+  leave_to_exit(std::move(topologies_));
 }
 
 std::vector<const analysis::Topology*> Inspection::reached() const {

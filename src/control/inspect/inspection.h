@@ -21,7 +21,7 @@ class Inspection {
   Inspection& operator=(Inspection&&) = default;
   ~Inspection();
 
-  // For the one that lasts as long as its command: freeing a fleet piece by piece would only delay the exit.
+  // For the one that lasts as long as its command.
   void leave_memory_to_exit() { left_to_exit_ = true; }
 
   const std::vector<Host>& hosts() const { return hosts_; }
