@@ -1,11 +1,15 @@
 """Whose environment is read, among real processes. None is named like a server: other tests would find it."""
 
+import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness import run, start, wait_until
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def workload(railcheck, *args, **options):
@@ -44,3 +48,31 @@ def test_a_process_in_another_container_is_read_through_its_own_root(railcheck):
     assert seen["shm_bytes"] == 64 * 1024 * 1024
     assert seen["ipc_lock"] is False
     assert seen["config_files"][0]["lines"] == [{"number": 1, "text": "NCCL_IB_TC=106"}]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_another_users_environment_is_never_used_with_roots_rights(railcheck):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        # The loader writes a file for each program that it starts with these variables.
+        traced = ["env", "LD_DEBUG=libs", f"LD_DEBUG_OUTPUT={folder}/trace"]
+        with start(*AS_NOBODY, *traced, "sleep", "300") as process:
+            wait_until(lambda: (folder / f"trace.{process.pid}").exists(), "exec")
+            host = railcheck("snapshot", "--pid", process.pid).expect(0).json["targets"][0]
+        owners = [file.stat().st_uid for file in folder.iterdir()]
+    assert host["workload"]["uid"] == 65534 and not host["cut_short"]
+    assert len(owners) > 1 and set(owners) == {65534}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_setuid_programs_environment_is_not_taken_for_roots(railcheck):
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        perl = Path(shutil.copy(shutil.which("perl"), name))
+        perl.chmod(0o4755)
+        (script := Path(name) / "wait.pl").write_text(r'$< = 0; $| = 1; print "$<\n"; sleep 300')
+        with start(*AS_NOBODY, perl, script) as process:
+            assert process.stdout.readline() == b"0\n"
+            host = railcheck("snapshot", "--pid", process.pid).expect(3).json["targets"][0]
+    assert "no single user" in host["cut_short"][0]

@@ -31,7 +31,7 @@ constexpr std::string_view kScript = R"sh(
 say() { echo; echo "railcheck-bootstrap $*"; };
 good() { [ -f "$1" ] && [ -O "$1" ] && [ "$(sha256sum <"$1")" = "$hash  -" ]; };
 own() { [ -L "$1" ] && return 1; cd "$1" && [ -O . ] && chmod 700 .; };
-room() { dd if=/dev/null of="$new" && chmod 700 "$new" && "./$new" && dd if=/dev/zero of="$new" bs="$size" count=1; };
+room() { dd if=/dev/null of="$new" && chmod 755 "$new" && "./$new" && dd if=/dev/zero of="$new" bs="$size" count=1; };
 tidy() { rm -f "$new"; rmdir "$dir" 2>/dev/null; };
 for tool in uname id mkdir chmod dd sha256sum mv rm; do command -v $tool >/dev/null || { say lacks $tool; exit 1; }; done;
 arch=$(uname -m); case $arch in @BINARIES@ *) say foreign "$arch"; exit 1;; esac;

@@ -13,10 +13,21 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "target/agent/handlers.h"
-#include "target/collect/collect.h"
+#include "target/agent/workload_user.h"
 
 namespace railcheck::agent {
 namespace {
+
+// The loader reads LD_LIBRARY_PATH once, so another environment takes an exec. Returns if none is needed.
+Result<> take_on_environment(const WorkloadChoice& workload) {
+  const Result<collect::WorkloadProcess> process =
+      collect::find_workload_process(collect::TargetPath::live(), workload);
+  if (!process) return {};
+  TRY(become_user_of(*process));
+  prctl(PR_SET_PDEATHSIG, SIGTERM);  // a change of user clears it
+  if (!process->environment.known() || *process->environment == own_environment()) return {};
+  return replace_process("/proc/self/exe", {"railcheck", "worker"}, *process->environment);
+}
 
 [[noreturn]] void become_worker(const std::array<int, 3>& streams, const WorkloadChoice& workload,
                                 bool as_workload) {
@@ -24,14 +35,9 @@ namespace {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   keep_only_streams(streams);
-  if (as_workload) {
-    // The loader reads LD_LIBRARY_PATH once, so another environment takes an exec.
-    const Environment environment = collect::workload_environment(workload);
-    if (environment != own_environment()) {
-      const Failure failure = replace_process("/proc/self/exe", {"railcheck", "worker"}, environment);
-      (void)write_all(STDERR_FILENO, failure.value().message);
-      _exit(1);
-    }
+  if (const Result<> taken = as_workload ? take_on_environment(workload) : Result<>(); !taken) {
+    (void)write_all(STDERR_FILENO, taken.error().message);
+    _exit(1);
   }
   _exit(run_worker());
 }

@@ -72,11 +72,6 @@ Details read_details(const std::string& root, const DetailQuery& query) {
   return details;
 }
 
-Environment workload_environment(const WorkloadChoice& choice) {
-  const Result<WorkloadProcess> process = find_workload_process(TargetPath::live(), choice);
-  return process && process->environment.known() ? *process->environment : own_environment();
-}
-
 bool workload_is_elsewhere(const WorkloadChoice& choice) {
   if (!choice.pid) return choice.debug_container;
   const Result<WorkloadProcess> process = find_workload_process(TargetPath::live(), choice);

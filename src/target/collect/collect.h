@@ -23,8 +23,6 @@ Cabling read_cabling(const std::string& root, const CablingQuery& query);
 Fact<Nvml> probe_nvml();
 VerbsProbe probe_verbs(bool open_devices, const Strings& leave_alone);
 
-// The workload's whole environment, for workers to run with. It never leaves the target.
-Environment workload_environment(const WorkloadChoice& choice);
 // Whether it runs in another container, so that the libraries which load here are not its own.
 bool workload_is_elsewhere(const WorkloadChoice& choice);
 

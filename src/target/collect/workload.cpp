@@ -118,7 +118,7 @@ Workload read_workload(const WorkloadProcess& process) {
   workload.libraries = find_libraries(process);
   // What lies behind a root that cannot be entered is not absent.
   if (const Fact<Strings> top = process.root.source().list(); !top.known()) {
-    const Gap gap{top.gap().gap, "the files of the workload's container cannot be read"};
+    const Gap gap{top.gap().gap, "the workload's own files cannot be read"};
     for (auto& [name, library] : workload.libraries) library = gap;
     workload.config_files = {{ConfigKind::nccl, "/etc/nccl.conf", gap}};
     workload.topology_file = gap;

@@ -83,6 +83,17 @@ Fact<Environment> read_environment(const TargetPath& folder) {
   return environment;
 }
 
+// The device, and the folder on it, that a process has as "/". Empty if that cannot be seen.
+std::string root_mount(const TargetPath& process) {
+  const Fact<std::string> mounts = (process / "mountinfo").text(16 * kMiB);
+  std::string root;
+  for (const std::string_view line : split_lines(mounts.or_empty())) {
+    const std::vector<std::string_view> fields = split_words(line);
+    if (fields.size() > 4 && fields[4] == "/") root = fmt::format("{} {}", fields[2], fields[3]);
+  }
+  return root;
+}
+
 class TaskTable {
  public:
   TaskTable(const TargetPath& root, bool beside) : proc_(root / "proc"), beside_(beside) {
@@ -104,8 +115,7 @@ class TaskTable {
 
   // Whether it has the mounts of railcheck, or in a tree those of its first process.
   bool shares_mounts(const Task& task) const {
-    const TargetPath home = proc_ / (proc_.in_tree() ? "1" : "self");
-    const Fact<std::string> ours = (home / "ns").link("mnt");
+    const Fact<std::string> ours = (home() / "ns").link("mnt");
     const Fact<std::string> theirs = (folder(task) / "ns").link("mnt");
     const bool links_seen = ours.known() && theirs.known();
     if (links_seen && *ours == *theirs) return true;
@@ -116,7 +126,14 @@ class TaskTable {
       return start.substr(0, start.find(' '));
     };
     const std::string mount = proc_.in_tree() ? "" : first_mount(folder(task));
-    return mount.empty() ? !links_seen : mount == first_mount(home);
+    return mount.empty() ? !links_seen : mount == first_mount(home());
+  }
+
+  // A systemd service with PrivateTmp or ProtectSystem has mounts of its own too, but on the same root.
+  bool in_other_container(const Task& task) const {
+    if (shares_mounts(task)) return false;
+    const std::string theirs = root_mount(folder(task));
+    return theirs.empty() || theirs != root_mount(home());
   }
 
   // The oldest inference server; failing that, the oldest of a server's retitled workers.
@@ -154,6 +171,7 @@ class TaskTable {
   }
 
  private:
+  TargetPath home() const { return proc_ / (proc_.in_tree() ? "1" : "self"); }
   bool is_ourselves(const Task& task) const { return !proc_.in_tree() && task.pid == getpid(); }
 
   // Where a pod's containers share their processes, the first is the one that only holds the namespaces.
@@ -162,12 +180,16 @@ class TaskTable {
     return task.pid == 1 && task.argv == Strings{"/pause"} && any_of(tasks_, other);
   }
 
+  bool is_in_view(const Task& task) const {
+    return beside_ ? !shares_mounts(task) : !in_other_container(task);
+  }
+
   template <typename Predicate>
   const Task* oldest(const Predicate& matches) const {
     const Task* found = nullptr;
     for (const auto& [pid, task] : tasks_) {
       if (found != nullptr && found->older_than(task)) continue;
-      if (!is_ourselves(task) && matches(task) && shares_mounts(task) != beside_) found = &task;
+      if (!is_ourselves(task) && matches(task) && is_in_view(task)) found = &task;
     }
     return found;
   }
@@ -208,6 +230,16 @@ Fact<std::string> ask_limits(int pid) {
                      files.rlim_cur, files.rlim_max);
 }
 
+// The owner is read first, so that it is known even if the process then ends.
+void take_environment(const TargetPath& folder, WorkloadProcess& process) {
+  const bool another = !folder.in_tree() && base_name(folder.name()) != "self";
+  ProcessOwner owner;
+  if (another) owner = {(folder / "status").text().or_empty(), (folder / "auxv").bytes(4 * kKiB).or_empty()};
+  process.environment = read_environment(folder);
+  const bool is_closed = !process.environment.known() && process.environment.gap().gap != GapKind::unseen;
+  if (another && !is_closed) process.owners.push_back(std::move(owner));
+}
+
 WorkloadProcess process_at(const TargetPath& root, const TargetPath& folder) {
   WorkloadProcess process{.root = root, .folder = folder};
   process.status = (folder / "status").source().text();
@@ -217,7 +249,7 @@ WorkloadProcess process_at(const TargetPath& root, const TargetPath& folder) {
     process.limits = first_known(process.limits, ask_limits(static_cast<int>(pid)));
   }
   process.directory = folder.link("cwd").value_or("/");
-  process.environment = read_environment(folder);
+  take_environment(folder, process);
   return process;
 }
 
@@ -251,15 +283,17 @@ WorkloadProcess task_process(const TargetPath& root, const TaskTable& tasks, con
   process.pid = task.pid;
   process.command = choice.command.empty() ? effective_command(task.argv) : choice.command;
   process.held = effective_command(task.argv) != task.argv && choice.command.empty();
-  process.elsewhere = !root.in_tree() && !tasks.shares_mounts(task);
-  if (process.elsewhere) process.root = TargetPath::root_of_process(task.pid);
+  if (!root.in_tree() && !tasks.shares_mounts(task)) {
+    process.elsewhere = choice.debug_container || tasks.in_other_container(task);
+    process.root = TargetPath::root_of_process(task.pid);
+  }
 
   const Task* head = &task;
   const bool titled = !titled_worker_name(task.argv).empty();
   if ((process.folder / "environ").exists() && (titled || process.environment.hidden())) {
     const Task* ancestor = intact_ancestor(tasks, &task, choice.in_pod);
     if (ancestor != nullptr && tasks.shares_mounts(*ancestor) == tasks.shares_mounts(task)) {
-      process.environment = read_environment(tasks.folder(*ancestor));
+      take_environment(tasks.folder(*ancestor), process);
       if (!server_name(ancestor->argv).empty() && choice.command.empty()) process.command = ancestor->argv;
       if (!is_launcher(ancestor->argv)) head = ancestor;
       // A shell's environ lacks what it exported later, so finding nothing there proves nothing.

@@ -8,6 +8,12 @@
 
 namespace railcheck::collect {
 
+// The files of /proc that say whose a process is.
+struct ProcessOwner {
+  std::string status;
+  std::string auxv;
+};
+
 struct WorkloadProcess {
   TargetPath root;    // the files as it sees them
   TargetPath folder;  // its own, under /proc
@@ -17,6 +23,8 @@ struct WorkloadProcess {
   bool held = false;       // it is a gate that has not started its command yet
   Strings command;
   Fact<Environment> environment;  // all of it, secrets included
+  std::vector<ProcessOwner>
+      owners;  // of the other live processes that the environment and libraries come from
   std::optional<std::string> caveat;
   Fact<std::string> status;  // read at once, since the process may be a short-lived `sleep`
   Fact<std::string> limits;

@@ -14,6 +14,7 @@ struct Spawned {
   Strings environment;
   int session = 1;
   std::string mounts = "mnt:[1]";
+  std::string root = "8:1 /";
 };
 
 void add_process(const Tree& tree, const Spawned& process) {
@@ -22,6 +23,8 @@ void add_process(const Tree& tree, const Spawned& process) {
                                  process.pid, process.parent, process.session)},
             {"cmdline", nul_terminated(process.argv)},
             {"environ", nul_terminated(process.environment)},
+            {"mountinfo", fmt::format("{0} 1 {1} / rw - ext4 a rw\n9{0} {0} 0:9 / /tmp rw - tmpfs b rw\n",
+                                      process.pid, process.root)},
             {"ns/mnt", "-> " + process.mounts}});
 }
 
@@ -169,10 +172,18 @@ TEST(WorkloadProcess, WhatAnExecShellLeftBehindIsNotTheWorkload) {
 }
 
 TEST(WorkloadProcess, AHostLeavesItsContainersServersAlone) {
-  const std::vector<Spawned> processes{{1, 0, {"systemd"}, {}},
-                                       {50, 1, {"vllm", "serve"}, {"NCCL_DEBUG=container"}, 50, "mnt:[2]"}};
-  EXPECT_EQ(whose(workload_among(processes)), "own");
-  EXPECT_EQ(whose(workload_among(processes, {.pid = 50})), "container");
+  for (const char* root : {"0:77 /", "8:1 /var/lib/containers/1"}) {
+    const std::vector<Spawned> processes{
+        {1, 0, {"systemd"}, {}}, {50, 1, {"vllm", "serve"}, {"NCCL_DEBUG=container"}, 50, "mnt:[2]", root}};
+    EXPECT_EQ(whose(workload_among(processes)), "own");
+    EXPECT_EQ(whose(workload_among(processes, {.pid = 50})), "container");
+  }
+}
+
+TEST(WorkloadProcess, AServiceWithMountsOfItsOwnIsNoContainer) {
+  EXPECT_EQ(whose(workload_among({{1, 0, {"systemd"}, {}},
+                                  {50, 1, {"vllm", "serve"}, {"NCCL_DEBUG=service"}, 50, "mnt:[2]"}})),
+            "service");
 }
 
 TEST(WorkloadProcess, TheGateAndAnEnvFileOutrankARunningServer) {
