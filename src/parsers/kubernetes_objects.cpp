@@ -223,7 +223,9 @@ KubeEvent event_from(JsonView object) {
                             object["series"]["lastObservedTime"].text()}),
           .warning = object["type"].string() == "Warning",
           .reason = object["reason"].text(),
-          .message = object["message"].text()};
+          .message = object["message"].text(),
+          .object = object["involvedObject"]["kind"].text() + "/" + object["involvedObject"]["name"].text(),
+          .count = std::max<int64_t>({1, count_in(object["count"]), count_in(object["series"]["count"])})};
 }
 
 }  // namespace

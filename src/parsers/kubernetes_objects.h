@@ -116,6 +116,8 @@ struct KubeEvent {
   bool warning = false;
   std::string reason;
   std::string message;
+  std::string object;  // "LeaderWorkerSet/decode"
+  int64_t count = 1;
 };
 
 Result<PodRequest> parse_pod_request(std::string_view json);

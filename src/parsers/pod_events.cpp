@@ -12,7 +12,8 @@ void read_scheduler_message(PodEvents& events, std::string_view line) {
   const size_t available = line.find(" nodes are available:");
   const size_t start = line.find_last_not_of("0123456789/", available - 1) + 1;
   const std::string_view message = line.substr(start, line.find(" preemption:", start) - start);
-  events.message = excerpt(message);
+  // With DRA, a remark of the step before preemption stands between the two.
+  events.message = excerpt(message.substr(0, message.find(" no new claims to deallocate")));
   events.nodes = to_index(number_after(message, "/").value_or(0));
   events.shortages.clear();
   const std::vector<std::string_view> words = split_words(message);

@@ -182,7 +182,8 @@ std::vector<FindingGroup> causes(const Report& report) {
   for (FindingGroup& group : groups) {
     if (group.first().check != kTargetReach.id) continue;
     std::erase_if(group.findings, [&](const Finding* finding) {
-      return explained.contains(finding->target) && contains(finding->summary, "is not running");
+      return explained.contains(finding->target) &&
+             contains_any(finding->summary, {"is not running", "is being deleted"});
     });
   }
   std::erase_if(groups, [](const FindingGroup& group) { return group.findings.empty(); });

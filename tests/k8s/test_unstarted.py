@@ -1,6 +1,7 @@
 """Why a pod does not run. The scheduler and kubelet are real; the operators' objects are written here."""
 
 import contextlib
+import datetime
 import json
 import shutil
 
@@ -109,6 +110,61 @@ def test_a_pod_that_runs_again_after_a_crash_is_no_pass_and_no_failure(k8s_lab):
         result = k8s_lab.railcheck.json("check", "-n", namespace).expect(0)
     (crash,) = [each for each in result.problems if "It runs again" in each["consequence"]]
     assert "the engine died" in crash["observed"]
+
+
+def group_member(name, script=None, **fields):
+    """A pod of a LeaderWorkerSet's group 0, as its controller marks it."""
+    key = "leaderworkerset.sigs.k8s.io/"
+    member = pod(name, script, labels={key + "name": "wide", key + "group-index": "0"}, **fields)
+    member["metadata"]["annotations"] = {key + "size": "2"}
+    return member
+
+
+def event_of_set(namespace, reason, minutes_ago, group=0, count=1):
+    time = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(minutes=minutes_ago)
+    return {"apiVersion": "v1", "kind": "Event", "type": "Normal", "reason": reason, "count": count,
+            "metadata": {"name": f"wide.{minutes_ago}", "namespace": namespace},
+            "involvedObject": {"kind": "LeaderWorkerSet", "name": "wide", "namespace": namespace},
+            "lastTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "message": f"Worker pod wide-{group}-1 failed, deleted leader pod wide-{group} to recreate "
+                       f"group {group}"}
+
+
+def test_a_group_that_its_set_has_recreated_is_no_clean_pass(k8s_lab):
+    with k8s_lab.namespace(group_member("wide-0"), group_member("wide-0-1")) as namespace:
+        def warnings(*events):
+            with created(k8s_lab, *(event_of_set(namespace, *each) for each in events)):
+                result = k8s_lab.railcheck.json("check", "-n", namespace, "lws/wide").expect(0)
+            return [each["summary"] for each in result.findings("pod.start")]
+
+        assert warnings(("CreatingRevision", 30), ("RecreateGroup", 20), ("RecreateGroup", 2, 0, 3)) == [
+            "the LeaderWorkerSet wide has recreated this pod's group 4 times"]
+        assert not warnings(("RecreateGroup", 20))
+        assert not warnings(("RecreateGroup", 2, 10))
+        assert not warnings(("RecreateGroup", 3), ("CreatingRevision", 2))
+
+
+def test_a_group_that_lacks_a_pod_is_not_verified(k8s_lab):
+    with k8s_lab.namespace(group_member("wide-0")) as namespace:
+        result = k8s_lab.railcheck.json("check", "-n", namespace, "lws/wide").expect(3)
+        assert "does not exist" in result.finding("target.reach", target="wide-0-1")["summary"]
+        k8s_lab.railcheck("check", "-n", namespace, "--pod", "wide-0").expect(0)
+
+
+def test_the_crash_for_which_a_set_deletes_a_pod_is_explained(k8s_lab):
+    script = """[ ! -e /state/ran ] || exec sleep 300; : >/state/ran
+                echo "NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory"; exit 1"""
+    state = {"container": {"volumeMounts": [{"name": "state", "mountPath": "/state"}]},
+             "volumes": [{"name": "state", "emptyDir": {}}]}
+    pods = [group_member("wide-0", "exec sleep 300"), group_member("wide-0-1", script, **state)]
+    with k8s_lab.namespace(*pods, wait=None) as namespace:
+        await_pods(k8s_lab, namespace, '"restartCount": 1')
+        # As process 1, sleep ignores SIGTERM.
+        k8s_lab.kubectl("-n", namespace, "delete", "pods", "--all", "--grace-period=60", "--wait=false")
+        result = k8s_lab.railcheck.json("check", "-n", namespace, "lws/wide").expect(1)
+        k8s_lab.kubectl("-n", namespace, "delete", "pods", "--all", "--grace-period=1")
+    assert [(each["target"], each["check"]) for each in result.findings(status="fail")] == [
+        ("wide-0-1", "log.pinned-memory")]
 
 
 def test_a_pod_that_waits_for_a_failed_sriov_node(k8s_lab, tmp_path):

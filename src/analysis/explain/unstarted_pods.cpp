@@ -40,7 +40,8 @@ Finding usual_finding(const parsers::PodEvents& events, const Background& backgr
 // Its latest warning, unless the pod has got further since.
 const KubeEvent* standing_warning(const PodRequest& pod, const std::vector<KubeEvent>& events) {
   std::vector<const KubeEvent*> own = pointers_where(events, [&](const KubeEvent& event) {
-    return event.pod_uid == pod.uid && event.reason != "FailedScheduling" &&
+    // The kubelet's warnings about DNS do not stop a pod.
+    return event.pod_uid == pod.uid && event.reason != "FailedScheduling" && !contains(event.reason, "DNS") &&
            (event.warning || has(Strings{"Pulling", "Pulled", "Created", "Started"}, event.reason));
   });
   sort_by(own, &KubeEvent::time);
@@ -240,6 +241,45 @@ std::vector<Finding> explain_pending_pod(const PodRequest& pod, Cluster& cluster
                                                 : explain_scheduled(pod, cluster, background);
   for (Finding& finding : found) finding.target = background.source;
   return found;
+}
+
+std::vector<Finding> explain_recreated_group(const Target& pod, Cluster& cluster, const std::string& since) {
+  const auto& events = cluster.events(pod.kube_namespace);
+  if (!events.known()) {
+    Finding gap = cluster_gap(kPodStart, "whether its group was recreated", events.gap());
+    gap.target = pod.name;
+    return {gap};
+  }
+  const std::string set = pod.job.substr(0, pod.job.find('/'));
+  const std::string group = pod.job.substr(set.size() + 1);
+  std::vector<const KubeEvent*> own = pointers_where(
+      *events, [&](const KubeEvent& event) { return event.object == "LeaderWorkerSet/" + set; });
+  sort_by(own, &KubeEvent::time);
+  const KubeEvent* last = nullptr;
+  size_t times = 0;
+  for (const KubeEvent* event : own) {
+    if (event->reason == "CreatingRevision") times = 0;  // the failures before it were another template's
+    if (event->reason != "RecreateGroup" || !event->message.ends_with(" group " + group)) continue;
+    times += static_cast<size_t>(event->count);
+    last = event;
+  }
+  if (times == 0 || last->time < since) return {};
+  return {{.check = kPodStart,
+           .status = Status::warn,
+           .target = pod.name,
+           .summary = fmt::format("the LeaderWorkerSet {} has recreated this pod's group {}", set,
+                                  times == 1 ? "once" : count_of(times, "time")),
+           .observed = excerpt(last->message),
+           .consequence = fmt::format(
+               "Its last event, at {}, says \"{}\". That happens when a container ends or a pod is "
+               "deleted. The old pods are gone, and so are their logs.",
+               excerpt(last->time), excerpt(last->message)),
+           .fix = fmt::format(
+               "unless a pod was deleted on purpose, keep the next failed pod with `kubectl -n {} patch lws "
+               "{} --type merge -p "
+               "'{{\"spec\":{{\"leaderWorkerTemplate\":{{\"restartPolicy\":\"None\"}}}}}}'`, and check again",
+               shell_quote(pod.kube_namespace), shell_quote(set)),
+           .owner = Owner::pod}};
 }
 
 std::vector<Finding> explain_crashed_pod(const ContainerCrash& crash, const Input& log,

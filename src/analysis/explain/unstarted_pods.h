@@ -71,6 +71,10 @@ struct ContainerCrash {
 std::vector<Finding> explain_crashed_pod(const ContainerCrash& crash, const Input& log,
                                          const Background& background);
 
+// A LeaderWorkerSet replaces all pods of a group when one of them restarts, so only its events remember a
+// crash. `pod` is any of the group's. Nothing is said of a group that was last recreated before `since`.
+std::vector<Finding> explain_recreated_group(const Target& pod, Cluster& cluster, const std::string& since);
+
 // The `unknown` for something of the cluster's that could not be read.
 Finding cluster_gap(const FindingId& check, std::string_view what, const Gap& gap);
 

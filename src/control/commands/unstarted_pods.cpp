@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kRecentCrashSeconds = 600;  // after this long the kubelet forgets a back-off too
 
+std::string start_of_recent() { return utc_timestamp(unix_seconds() - kRecentCrashSeconds); }
+
 // The run to explain, or null. A pod in a crash loop runs for part of the time, and a model that takes
 // minutes to load runs for most of it.
 const fleet::ContainerRun* crashed_run(const fleet::Candidate& pod) {
@@ -17,9 +19,40 @@ const fleet::ContainerRun* crashed_run(const fleet::Candidate& pod) {
   for (const fleet::ContainerRun& run : pod.runs) {
     if (!run.ending.empty()) last = &run;
   }
-  if (last == nullptr || pod.stage == fleet::PodStage::finished) return nullptr;
-  const bool recent = last->ended_at > utc_timestamp(unix_seconds() - kRecentCrashSeconds);
-  return pod.stage != fleet::PodStage::ready || recent ? last : nullptr;
+  if (last == nullptr) return nullptr;
+  if (pod.stage == fleet::PodStage::finished) {
+    // A LeaderWorkerSet deletes a pod because it has restarted. The deletion itself ends only the later run.
+    const fleet::ContainerRun& first = pod.runs.front();
+    const bool caused_it = !pod.target.job.empty() && first.previous && !first.ending.empty();
+    return caused_it && first.ended_at > start_of_recent() ? &first : nullptr;
+  }
+  return pod.stage != fleet::PodStage::ready || last->ended_at > start_of_recent() ? last : nullptr;
+}
+
+// For each group of a LeaderWorkerSet that is young or not ready, and in which no pod shows the cause itself.
+std::vector<Finding> recreated_groups(const std::vector<fleet::Candidate>& pods,
+                                      const std::vector<std::vector<Finding>>& by_pod,
+                                      analysis::Cluster& cluster) {
+  const std::string recent = start_of_recent();
+  std::vector<Finding> found;
+  const auto group_of = [](const fleet::Candidate& pod) {
+    return pod.target.kube_namespace + "/" + pod.target.job;
+  };
+  for (const auto& [name, group] : group_by(pods, group_of)) {
+    bool ready = true;
+    bool young = false;
+    bool explained = false;
+    for (const fleet::Candidate* pod : group) {
+      ready = ready && pod->stage == fleet::PodStage::ready;
+      young = young || pod->created_at > recent;
+      explained = explained || any_of(by_pod[pod - pods.data()],
+                                      [](const Finding& each) { return each.status == Status::fail; });
+    }
+    const Target& first = group.front()->target;
+    if (first.job.empty() || explained || (ready && !young)) continue;
+    append(found, analysis::explain_recreated_group(first, cluster, ready ? recent : ""));
+  }
+  return found;
 }
 
 std::vector<Finding> diagnose_crash(const fleet::Kubectl& kubectl, const fleet::Candidate& pod,
@@ -75,7 +108,7 @@ std::vector<Finding> diagnose_pods(const control::Targets& targets) {
     by_pod[i] = diagnose_crash(kubectl, pods[i], *run, background_of(pods[i]));
   });
 
-  std::vector<Finding> found;
+  std::vector<Finding> found = recreated_groups(pods, by_pod, cluster);
   for (size_t i = 0; i < pods.size(); ++i) {
     soften(by_pod[i], pods[i]);
     append(found, std::move(by_pod[i]));

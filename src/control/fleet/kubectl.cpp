@@ -13,11 +13,27 @@
 namespace railcheck::fleet {
 namespace {
 
-// A pod that was asked for by name stays a target while it does not exist, so that its loss is reported.
+// The pods that the groups of these LeaderWorkerSet pods consist of: decode-0, decode-0-1 ...
+Strings group_members(const std::vector<Candidate>& pods) {
+  Strings names;
+  std::set<std::string_view> groups;
+  for (const Candidate& pod : pods) {
+    // A group that is being deleted may be meant to go.
+    if (pod.stage == PodStage::finished || !groups.insert(pod.target.job).second) continue;
+    const std::string leader = replace_all(pod.target.job, "/", "-");
+    for (int i = 0; i < pod.group_size; ++i)
+      names.push_back(i == 0 ? leader : fmt::format("{}-{}", leader, i));
+  }
+  return names;
+}
+
+// A pod that was asked for stays a target while it does not exist, so that its loss is reported.
 std::vector<Candidate> missing_pods(const Strings& names, const std::vector<Candidate>& found) {
+  std::set<std::string_view> present;
+  for (const Candidate& pod : found) present.insert(pod.target.name);
   std::vector<Candidate> missing;
   for (const std::string& name : names) {
-    if (any_of(found, [&](const Candidate& pod) { return pod.target.name == name; })) continue;
+    if (present.contains(name)) continue;
     missing.push_back({.target = {.name = name, .kind = TargetKind::pod, .address = name},
                        .unreachable = "the pod does not exist"});
   }
@@ -71,7 +87,8 @@ Result<std::vector<Kubectl::PodQuery>> Kubectl::pod_queries() const {
           TRY(output_of(selection_.kube_namespace, {"get", given.kind, given.name, "-o", "json"}));
       selector = TRY(with_context(word, parse_workload_selector(json)));
     }
-    queries.push_back({{"-l", selector}, fmt::format("belongs to {} ", word)});
+    queries.push_back(
+        {{"-l", selector}, fmt::format("belongs to {} ", word), given.kind == "leaderworkerset"});
   }
   if (!names.empty()) queries.insert(queries.begin(), {names, "of those names is "});
   for (const std::string& label : selection_.labels)
@@ -92,8 +109,11 @@ Result<std::vector<Candidate>> Kubectl::get_pods(const PodQuery& query, const St
   const std::string json = TRY(output_of(selection_.kube_namespace, arguments));
   std::vector<Candidate> pods;
   if (!may_miss_names || !json.empty()) pods = TRY(parse_pods(json, selection_.container));
-  const std::vector<Candidate> missing =
-      may_miss_names ? missing_pods(query.arguments, pods) : std::vector<Candidate>();
+  const bool whole_groups = query.of_groups && nodes.empty() && !selection_.all_namespaces;
+  const std::vector<Candidate> missing = missing_pods(may_miss_names ? query.arguments
+                                                      : whole_groups ? group_members(pods)
+                                                                     : Strings{},
+                                                      pods);
   const std::set<std::string_view> wanted(nodes.begin(), nodes.end());
   // -A alone would otherwise enter every pod of the cluster, etcd included.
   const bool whole_cluster = selection_.all_namespaces && query.arguments.empty();

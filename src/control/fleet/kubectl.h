@@ -42,6 +42,7 @@ class Kubectl {
   struct PodQuery {
     Strings arguments;
     std::string description;  // "matches the selector 'a=b' "
+    bool of_groups = false;   // a LeaderWorkerSet's
   };
   Result<std::vector<PodQuery>> pod_queries() const;
   Result<std::vector<Candidate>> get_pods(const PodQuery& query, const Strings& nodes) const;

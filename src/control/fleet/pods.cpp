@@ -7,6 +7,8 @@
 namespace railcheck::fleet {
 namespace {
 
+constexpr int64_t kLargestGroup = 10000;
+
 JsonView element_with_name(JsonView array, std::string_view name) {
   for (const JsonView element : array.elements()) {
     if (element["name"].string() == name) return element;
@@ -156,6 +158,9 @@ Candidate pod_candidate(JsonView pod, const std::string& wanted) {
       .writable_folders = empty_dir_mounts(container, pod)};
   candidate.unreachable = container.is_null() ? fmt::format("the pod has no container '{}'", wanted)
                                               : why_not_running(pod, candidate.target.container);
+  candidate.created_at = pod["metadata"]["creationTimestamp"].text();
+  const std::string size = pod["metadata"]["annotations"]["leaderworkerset.sigs.k8s.io/size"].text();
+  candidate.group_size = static_cast<int>(std::clamp<int64_t>(parse_int(size).value_or(0), 0, kLargestGroup));
   candidate.runs = container_runs(pod, candidate.target.container);
   if (!container.is_null()) candidate.stage = stage_of(pod, candidate.target.container);
   if (candidate.stage == PodStage::stopped) candidate.json = pod.dump();

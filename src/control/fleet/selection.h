@@ -36,6 +36,8 @@ struct Candidate {
   bool replaced = false;     // it has failed for good, and its ReplicaSet has made another
   bool uses_fabric = false;  // it asks for GPUs, RDMA or claims, or has an llm-d role
   std::string json;          // of a stopped pod
+  std::string created_at;
+  int group_size = 0;  // of its LeaderWorkerSet
 };
 
 inline constexpr size_t kUsualStreams = 64;
@@ -67,6 +69,7 @@ struct Selection {
   Strings hostfiles;
   std::string ssh_command = "ssh";
 
+  std::string own_node;  // of the pod that railcheck runs in, where no target is named
   bool slurm = false;
   Strings roots;
   Strings snapshots;

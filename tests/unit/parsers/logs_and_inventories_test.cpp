@@ -192,9 +192,11 @@ TEST(PodEvents, KeepsTheSchedulersLatestWord) {
           "available: 4 Insufficient cpu.\n"
           "  Warning  FailedScheduling  1m  default-scheduler  0/4 nodes are available: 1 Insufficient cpu, "
           "3 Insufficient "
-          "nvidia.com/roce_hca_0. preemption: 0/4 nodes are available: 4 No preemption victims found.\n")
+          "nvidia.com/roce_hca_0. no new claims to deallocate, preemption: 0/4 nodes are available: 4 No "
+          "preemption victims found.\n")
           .pods.at(0);
   EXPECT_EQ(events.pod, "decode-0");
+  EXPECT_TRUE(events.message.ends_with("roce_hca_0.")) << events.message;
   EXPECT_EQ(events.nodes, 4);
   ASSERT_EQ(events.shortages.size(), 2);
   EXPECT_EQ(events.shortages[1].resource, "nvidia.com/roce_hca_0");
