@@ -49,6 +49,8 @@ void declare(Flags& flags, commands::Check& command) {
   flags.optional_value("--hold", "DURATION",
                        seconds_into(command.hold_seconds, kDefaultHoldSeconds, parse_seconds),
                        "Wait first, until `railcheck release` or this long (1h)");
+  flags.text("--on-node", "NAME", command.connect.selection.own_node,
+             "The pod's node, for waivers that name it");
   flags.trailing_command(command.command, "Become this command if the verdict allows");
 }
 

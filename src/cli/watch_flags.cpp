@@ -30,7 +30,8 @@ void declare(Flags& flags, commands::Watch& command) {
   flags.parsed("--count", "N", command.count, whole_number(1, std::numeric_limits<int>::max()),
                "End after this many intervals");
   flags.optional_value("--probe", "TIME", set_probe, "Also run `test -t ping` this often (5m)");
-  flags.text("--on-node", "NAME", command.node, "In the DaemonSet's pod: the name of its node");
+  flags.text("--on-node", "NAME", command.connect.selection.own_node,
+             "In the DaemonSet's pod: the name of its node");
   flags.parsed("--listen", "ADDRESS:PORT", command.listen, watch::parse_listen_address,
                "Serve /metrics and /healthz there");
   declare_output(flags, command, "prometheus:FILE", "Rewrite this file of metrics at each interval");

@@ -143,3 +143,26 @@ def test_a_list_that_a_sidecar_shares_is_not_changed(railcheck):
             "  - {name: b, volumeMounts: *m}\n")
     refused = inject(railcheck, text).expect(2)
     assert refused.stdout == "" and "anchors" in refused.stderr
+
+
+def test_a_waiver_that_names_the_node_holds_in_the_gate(railcheck, tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text('[[waiver]]\ncheck = "*"\ntarget = "gpu-7"\nreason = "known"\nexpires = 2999-01-01\n')
+    gated = inject(railcheck, EXAMPLE, "--policy", policy).expect(0).stdout
+    assert inject(railcheck, gated, "--policy", policy).stdout == gated
+    server = next(yaml.safe_load_all(gated))["spec"]["template"]["spec"]["containers"][0]
+    assert "--on-node=$(RAILCHECK_NODE)" in server["command"]
+    assert server["env"][0] == {"name": "RAILCHECK_NODE",
+                                "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    for node, code in (("gpu-7", 0), ("gpu-8", 1)):
+        railcheck("check", "--for=nccl", "--policy", policy, f"--on-node={node}", "--", "true",
+                  env={"NCCL_IB_DISABLE": 1}).expect(code)
+
+
+def test_a_hold_cannot_wait_for_workers_that_wait_for_their_leader(railcheck):
+    documents = list(yaml.safe_load_all(EXAMPLE))
+    assert "startupPolicy" not in inject(railcheck, EXAMPLE, "--hold").stderr
+    next(each for each in documents if each["kind"] == "LeaderWorkerSet")["spec"].update(
+        startupPolicy="LeaderReady")
+    assert "startupPolicy: LeaderCreated" in inject(railcheck, yaml.safe_dump_all(documents), "--hold").stderr
+    assert "startupPolicy" not in inject(railcheck, yaml.safe_dump_all(documents)).stderr

@@ -20,6 +20,8 @@ Result<> check_combination(const Command& command) {
   if (!selection.names_pods() && !selection.debug_image.empty()) {
     return fail("--debug-image needs pods: -n, -l or --pod");
   }
+  if (!selection.own_node.empty() && selection.names_targets())
+    return fail("--on-node names the machine that railcheck runs on, so it takes no other targets");
   if (command.connect.workload.pid && !selection.snapshots.empty()) {
     return fail("--pid cannot be used with --from: a snapshot holds one process");
   }

@@ -69,8 +69,6 @@ Result<> check_watch_selection(const Watch& command) {
   }
   if (!selection.node_facts.empty())
     return fail("watch cannot take --node-facts; the DaemonSet's own watch reports what the nodes know");
-  if (!command.node.empty() && selection.names_targets())
-    return fail("--on-node names the machine that watch runs on, so it takes no other targets");
   if (command.probe_seconds && selection.names_saved_targets())
     return fail("--probe needs live targets, not --root");
   if (command.probe_seconds && selection.parallel == 1)
@@ -110,7 +108,8 @@ Result<ExitCode> Watch::run() {
   std::unique_ptr<watch::HttpServer> server;
   if (listen) server = TRY(watch::HttpServer::start(*listen, {.stale = MetricsOutlets::nothing_yet()}));
   MetricsOutlets outlets(std::move(files), std::move(server));
-  watch::Watcher watcher(std::move(targets), {interval_seconds, probe_seconds, node});
+  watch::Watcher watcher(std::move(targets),
+                         {interval_seconds, probe_seconds, !connect.selection.own_node.empty()});
   Result<ExitCode> code = watch_until_stopped(*this, watcher, outlets);
   // After --count the file is the result, and says itself when it expires.
   if (!code || interrupted()) outlets.expire();

@@ -10,7 +10,6 @@ struct Watch : Command {
   std::optional<int> count;
   std::optional<double> probe_seconds;
   std::optional<watch::ListenAddress> listen;
-  std::string node;
   Result<ExitCode> run();
 };
 

@@ -259,6 +259,7 @@ Result<Connections> connect(ConnectOptions options, std::set<std::string> taken_
     use_light_threads();  // not for a forked agent, whose libraries expect the usual stacks
   } else {
     candidates.push_back({.target = local_target()});
+    candidates.back().target.node = options.selection.own_node;
     // A fork saves loading the binary a second time.
     local_agent.emplace(TRY(Process::fork(options.local_agent)));
   }

@@ -17,6 +17,7 @@ using analysis::manifest::PodTemplate;
 constexpr std::string_view kGateName = "railcheck";  // of the init container and of its volume
 constexpr std::string_view kPolicyVolume = "railcheck-policy";
 constexpr std::string_view kPolicyAnnotation = "railcheck/policy";
+constexpr std::string_view kNodeVariable = "RAILCHECK_NODE";
 constexpr std::string_view kGateBinary = "/railcheck/railcheck";
 
 std::string json_text(std::string_view text) {
@@ -24,10 +25,14 @@ std::string json_text(std::string_view text) {
       {.kind = YamlNode::Kind::scalar, .style = YamlNode::Style::quoted, .text = std::string(text)});
 }
 
+// A waiver's target may be a node, whose name a pod knows only if it is told.
+bool needs_node_name(const InjectOptions& options) { return contains(options.policy, "target"); }
+
 Strings gate_words(const InjectOptions& options) {
   Strings words{std::string(kGateBinary), "check"};
   append(words, options.flags);
   if (!options.policy.empty()) words.push_back(fmt::format("--policy=/{}/policy.toml", kPolicyVolume));
+  if (needs_node_name(options)) words.push_back(fmt::format("--on-node=$({})", kNodeVariable));
   if (options.hold) words.push_back(options.hold->empty() ? "--hold" : "--hold=" + *options.hold);
   if (options.warn_only) words.emplace_back("--fail-on=never");
   words.emplace_back("--");
@@ -127,10 +132,7 @@ class GateInjector {
     if (command.items.empty()) append(words, entrypoint_);
     if (present.empty()) {
       edits_.prepend(container, "command", transformed(words, json_text));
-      say("gated", name,
-          options_.hold && container["startupProbe"].is_null() && !container["livenessProbe"].is_null()
-              ? "add a startupProbe, or its livenessProbe will end the hold"
-              : "");
+      say("gated", name, cautions(pod, container));
     } else if (present == gate_ || gate_ == gate_words({})) {
       say("left", name, "it is gated already, with " + join({present.begin() + 1, present.end() - 1}, " "));
     } else {
@@ -141,7 +143,22 @@ class GateInjector {
     for (const std::string_view volume : missing_volumes(container["volumeMounts"]))
       mounts.push_back(fmt::format(R"({{"name": "{0}", "mountPath": "/{0}", "readOnly": true}})", volume));
     edits_.prepend(container, "volumeMounts", mounts);
+    if (needs_node_name(options_) && container["env"].item_with("name", kNodeVariable).is_null()) {
+      edits_.prepend(
+          container, "env",
+          {fmt::format(R"({{"name": "{}", "valueFrom": {{"fieldRef": {{"fieldPath": "spec.nodeName"}}}}}})",
+                       kNodeVariable)});
+    }
     return true;
+  }
+
+  std::string cautions(const PodTemplate& pod, const YamlNode& container) const {
+    Strings said;
+    if (options_.hold && container["startupProbe"].is_null() && !container["livenessProbe"].is_null())
+      said.emplace_back("add a startupProbe, or its livenessProbe will end the hold");
+    if (options_.hold && pod.group != nullptr && (*pod.object)["spec"]["startupPolicy"].text == "LeaderReady")
+      said.emplace_back("set startupPolicy: LeaderCreated, or no worker will exist while the leader is held");
+    return join(said, "; ");
   }
 
   std::vector<std::string_view> missing_volumes(const YamlNode& list) const {

@@ -98,8 +98,7 @@ std::vector<Host> Watcher::read_hosts(std::vector<Finding>& findings) {
   std::vector<Host> hosts = first ? reader_.adopt(targets_.inspection.hosts()) : reader_.read();
   // As the checks know the DaemonSet's pod when it is reached through kubectl: it has no workload of its own.
   for (Host& host : hosts) {
-    if (options_.node.empty()) break;
-    host.target.node = options_.node;
+    if (!options_.in_daemonset) break;
     host.target.container = "railcheck";
     host.target.host_network = true;
   }
@@ -174,7 +173,7 @@ Result<Interval> Watcher::next(bool is_last) {
   const double now = monotonic_seconds();
   Interval interval{.report = targets_.inspection.checked_report("watch")};
   Report& report = interval.report;
-  if (!options_.node.empty()) {
+  if (options_.in_daemonset) {
     std::erase_if(report.findings,
                   [&](const Finding& each) { return is_moot_on_node(each, targets_.inspection.hosts()[0]); });
   }

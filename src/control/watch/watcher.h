@@ -18,7 +18,7 @@ inline constexpr FindingId kWatchProbe{"watch.probe", "The probe reaches a verdi
 struct WatchOptions {
   double interval_seconds = 30;
   std::optional<double> probe_seconds;
-  std::string node;  // set in the DaemonSet's pod
+  bool in_daemonset = false;
 };
 
 struct Interval {
