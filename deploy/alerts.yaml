@@ -8,7 +8,7 @@ groups:
           unless railcheck_finding{command="watch", check="counters.retries"}
         labels: {severity: critical}
         annotations: &fault
-          summary: "{{ $labels.target }} {{ $labels.subject }} fails {{ $labels.check }}"
+          summary: "{{ $labels.target }}{{ with $labels.subject }} {{ . }}{{ end }} fails {{ $labels.check }}"
           description: "The node is {{ $labels.node }}. railcheck explain {{ $labels.check }} says why it matters."
       # Queue pairs also run out of retries whenever their peer's process ends, which passes in two intervals.
       - alert: FabricRetriesExhausted
@@ -28,7 +28,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.target }} {{ $labels.subject }} has a warning from {{ $labels.check }}"
+          summary: "{{ $labels.target }}{{ with $labels.subject }} {{ . }}{{ end }} has a warning from {{ $labels.check }}"
           description: "The node is {{ $labels.node }}. railcheck explain {{ $labels.check }} says why it matters."
       - alert: FabricNotVerified
         expr: railcheck_verdict{verdict="unknown"} == 1
@@ -50,9 +50,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "railcheck watch on {{ $labels.instance }} has stopped, or is stuck"
-      # Of the scraped targets, those that served the metrics of `watch` in the last day.
+      # The targets of a job that is named after railcheck, and others that served the metrics of `watch` in the last day.
       - alert: FabricWatchDown
-        expr: up == 0 and on (job, instance) last_over_time(railcheck_watch_expiry_timestamp_seconds[1d])
+        expr: >-
+          up{job=~".*railcheck.*"} == 0
+          or (up == 0 and on (job, instance) last_over_time(railcheck_watch_expiry_timestamp_seconds[1d]))
         for: 5m
         labels: {severity: warning}
         annotations:

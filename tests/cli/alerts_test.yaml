@@ -118,3 +118,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, command: check}
             exp_annotations: {summary: railcheck has not written its report for an hour}
+
+  - name: a watch that never started, beside another program that is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="railcheck",instance="gpu-1"}', values: 0x10}
+      - {series: 'up{job="railcheck",instance="gpu-2"}', values: 1x10}
+      - {series: 'up{job="node",instance="gpu-3"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: FabricWatchDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: railcheck, instance: gpu-1}
+            exp_annotations: {summary: railcheck watch on gpu-1 cannot be scraped}

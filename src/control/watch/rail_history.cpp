@@ -54,6 +54,8 @@ void RailHistory::count_drops(Rail& rail, const Host& host, const Nic& nic, doub
     const DropSource* before = lookup(rail.sources, name);
     DropSource source = before != nullptr ? *before : DropSource{.count = count, .drops = rail.drops};
     const uint64_t drops = count > source.count ? count - source.count : 0;  // a fall is a reset
+    if (before != nullptr) source.lag = now - source.read_at;
+    source.read_at = now;
     source.count = count;
     source.drops += drops;
     source.times.insert(source.times.end(), std::min<uint64_t>(drops, kDropsKept), now);
@@ -80,19 +82,19 @@ std::optional<Finding> RailHistory::judge_flaps(const Rail& rail, const Host& ho
     std::vector<double> gaps;
     for (size_t i = 1; i < times.size(); ++i) gaps.push_back(times[i] - times[i - 1]);
     if (now - times.back() > std::max(quiet_seconds_, kQuietGaps * median(gaps))) continue;
-    return Finding{
-        .check = "port.flaps",
-        .status = Status::warn,
-        .subject = nic.name,
-        .summary = nic.name + " keeps losing its link",
-        .observed = count_of(times.size(), "drop"),
-        .expected = "no repeated drops",
-        .basis = std::string(analysis::checks::kFlappingBasis),
-        .consequence = fmt::format("It went down {} times in the last {}, by {}. A drop ends the connections "
-                                   "that run over it.",
-                                   times.size(), format_seconds(std::ceil(now - times.front())), name),
-        .fix = std::string(analysis::checks::kFlappingFix),
-        .owner = Owner::switch_};
+    return Finding{.check = "port.flaps",
+                   .status = Status::warn,
+                   .subject = nic.name,
+                   .summary = nic.name + " keeps losing its link",
+                   .observed = count_of(times.size(), "drop"),
+                   .expected = "no repeated drops",
+                   .basis = std::string(analysis::checks::kFlappingBasis),
+                   .consequence = fmt::format(
+                       "It went down {} times in the last {}, by {}. A drop ends the connections "
+                       "that run over it.",
+                       times.size(), format_seconds(std::ceil(now - times.front() + source.lag)), name),
+                   .fix = std::string(analysis::checks::kFlappingFix),
+                   .owner = Owner::switch_};
   }
   return std::nullopt;
 }

@@ -38,6 +38,8 @@ class RailHistory {
     uint64_t count = 0;
     uint64_t drops = 0;
     std::vector<double> times;  // of the latest few, oldest first
+    double read_at = 0;
+    double lag = 0;  // by how much a drop may precede its time, which is that of the next reading
   };
 
   struct Rail {

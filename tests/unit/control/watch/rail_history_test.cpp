@@ -48,6 +48,16 @@ TEST_F(History, OldDropsAndOneNewOneAreNoFlap) {
   EXPECT_EQ(look(), "");
 }
 
+TEST_F(History, DropsThatOneLookFindsHappenedSinceTheLookBefore) {
+  drop();
+  look();
+  for (int i = 0; i < 3; ++i) drop();
+  const std::vector<Host> hosts{host};
+  EXPECT_TRUE(history.update(analysis::survey(hosts, {})[0], now + 30)
+                  .at(0)
+                  .consequence.starts_with("It went down 3 times in the last 30 s"));
+}
+
 TEST_F(History, OneDropThatTwoCountersShowAtDifferentTimesIsOne) {
   CounterValues& counters = *test::counters_of(host, "mlx5_3").standard;
   counters["link_downed"] = 0;
