@@ -1,4 +1,5 @@
 #include "render/text.h"
+#include "render/figure.h"
 
 #include <set>
 
@@ -37,14 +38,36 @@ std::string sentence(std::string text) {
   return text;
 }
 
-// What the standard tools were run with, each once.
-std::string tool_commands(const Report& report) {
+std::string command_heading(const Measurement& measurement) {
+  const Figure figure = main_figure(measurement);
+  const auto name = [](const Endpoint& end) { return std::string(trim(end.target + " " + end.device)); };
+  std::string text = measurement.test.text();
+  if (!measurement.to.target.empty())
+    text += fmt::format(" from {} to {}", name(measurement.from), name(measurement.to));
+  if (!figure.value) return text + ": failed";
+  text += ": " + figure.text(*figure.value);
+  return is_fault(measurement.status) && figure.expected ? text + ", not " + figure.text(*figure.expected)
+                                                         : text;
+}
+
+// What the standard tools were run with: for each bad figure, and for one good figure of each test.
+std::string tool_commands(const Report& report, bool all) {
+  auto shown = pointers_where(report.measurements, [](const Measurement& each) {
+    return each.command && each.purpose != Purpose::sweep;
+  });
+  sort_by(shown, [](const Measurement* each) { return !is_fault(each->status); });
   std::string text;
-  std::set<std::string_view> seen;
-  for (const Measurement& measurement : report.measurements) {
-    if (!measurement.command || !seen.insert(*measurement.command).second) continue;
-    for (const std::string_view line : split_lines(*measurement.command))
-      text += "$ " + printable(line) + "\n";
+  std::set<std::string_view> commands;
+  std::set<std::string> good_tests;
+  for (const Measurement* measurement : shown) {
+    const bool wanted =
+        all || is_fault(measurement->status) || good_tests.insert(measurement->test.text()).second;
+    if (!wanted || !commands.insert(*measurement->command).second) continue;
+    text += "# " + printable(command_heading(*measurement)) + "\n";
+    for (const std::string_view line : split_lines(*measurement->command)) {
+      // A client fails if its server does not listen yet.
+      text += "$ " + printable(line) + (line.ends_with(" &") ? " sleep 3\n" : "\n");
+    }
   }
   return text;
 }
@@ -67,7 +90,7 @@ class TextWriter {
     write_block(render_table(role_rows(report_)));
     write_block(render_measurements(report_, options_.verbose));
     write_block(render_soak(report_, options_.verbose));
-    if (options_.commands) write_block(tool_commands(report_));
+    if (options_.commands) write_block(tool_commands(report_, options_.verbose));
     if (report_.command == "counters")
       write_block(render_counter_changes(report_.counters, options_.verbose));
     write_causes();

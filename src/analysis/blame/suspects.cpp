@@ -257,8 +257,8 @@ class CauseReport {
     if (cause_.symptom == Symptom::dead && wording_.tcp)
       return "check the routes, firewalls and network policies between the two ends";
     if (!cause_.alternatives.empty())
-      return "add another node to the test, to tell the candidates apart; check cables and switch ports at "
-             "both ends";
+      return "test more nodes, and all their rails, to tell the candidates apart; check cables and switch "
+             "ports at both ends";
     switch (kind()) {
       case SuspectKind::nic:
         return cause_.symptom == Symptom::dead ? "check the NIC's cable, and its switch port's state and VLAN"

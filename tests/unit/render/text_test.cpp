@@ -57,6 +57,27 @@ TEST(TextReport, NamesThePodItsNodeAndTheFix) {
   EXPECT_TRUE(contains(text_of(report, {.commands = true}), "$ cat width\n"));
 }
 
+TEST(TextReport, GivesAToolsCommandsForEachBadFigureAndOneGoodOne) {
+  Report report{.command = "test"};
+  for (const std::string to : {"b", "c", "d"}) {
+    report.measurements.push_back({.test = TestName::parse("perftest.write-bw"),
+                                   .from = {.target = "a", .device = "mlx5_0"},
+                                   .to = {.target = to, .device = "mlx5_0"},
+                                   .status = to == "d" ? Status::fail : Status::pass,
+                                   .gbps = to == "d" ? 190 : 390,
+                                   .expected_gbps = 392,
+                                   .command = "ssh " + to + " server &\nssh a client"});
+  }
+  const std::string text = text_of(report, {.commands = true});
+  EXPECT_TRUE(contains(text,
+                       "# perftest.write-bw from a mlx5_0 to d mlx5_0: 190 Gb/s, not 392 Gb/s\n"
+                       "$ ssh d server & sleep 3\n$ ssh a client\n"
+                       "# perftest.write-bw from a mlx5_0 to b mlx5_0: 390 Gb/s\n"))
+      << text;
+  EXPECT_FALSE(contains(text, "ssh c"));
+  EXPECT_TRUE(contains(text_of(report, {.verbose = true, .commands = true}), "ssh c"));
+}
+
 TEST(TextReport, GivesACauseOnceHoweverManyShareIt) {
   Report report = report_on_pods(16);
   for (const TargetOutline& target : report.targets) {
