@@ -13,6 +13,7 @@ spec:
       containers:
         - name: railcheck
           image: railcheck:0.1.0 # built from the Containerfile
+          # Add --for=nixl, or the libraries that you use, to fail on a pod that has no RDMA device at all.
           command: [railcheck, check, --label, llm-d.ai/role]
           resources:
             requests: {cpu: 500m, memory: 1536Mi} # about 20 MB for each of 64 kubectl streams

@@ -22,11 +22,13 @@ std::string missing_rdma_module(const Host& host) {
 
 Finding no_rdma_device(const CheckContext& context) {
   const std::string module = missing_rdma_module(context.host);
+  const std::string unless =
+      context.prediction.rdma_use() == Use::crosses ? "" : "; a workload that stays on one node needs none";
   Finding finding{.summary = "no RDMA device",
                   .observed = "none",
                   .expected = "at least one",
                   .consequence = "Traffic between nodes can only use TCP.",
-                  .fix = "install the NIC's RDMA driver; a workload that stays on one node needs none",
+                  .fix = "install the NIC's RDMA driver" + unless,
                   .owner = Owner::node,
                   .reproduce = "ls /sys/class/infiniband 2>/dev/null | wc -l",
                   .reproduce_shows = "0"};
@@ -36,7 +38,7 @@ Finding no_rdma_device(const CheckContext& context) {
     finding.remedy = {"modprobe -a ib_uverbs " + module};
   } else if (in_pod(context.host) && context.host.drivers.rdma_shared_mode.is(false)) {
     // In shared mode a pod lists all of its node's devices, so there it is the node that has none.
-    finding.fix = "request an RDMA resource for the pod; a workload that stays on one node needs none";
+    finding.fix = "request an RDMA resource for the pod" + unless;
     finding.owner = Owner::pod;
   }
   return finding;
