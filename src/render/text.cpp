@@ -63,7 +63,7 @@ std::string tool_commands(const Report& report, bool all) {
     const bool wanted =
         all || is_fault(measurement->status) || good_tests.insert(measurement->test.text()).second;
     if (!wanted || !commands.insert(*measurement->command).second) continue;
-    text += "# " + printable(command_heading(*measurement)) + "\n";
+    text += "# " + printable(replace_all(command_heading(*measurement), "µs", "us")) + "\n";
     for (const std::string_view line : split_lines(*measurement->command)) {
       // A client fails if its server does not listen yet.
       text += "$ " + printable(line) + (line.ends_with(" &") ? " sleep 3\n" : "\n");
