@@ -135,7 +135,7 @@ bool is_routine_error(std::string_view line) {
        "going to /tmp instead", "] Error with model ", "Unable to find display on any"});
 }
 
-enum class Topic { serving, training, trained, stopping, lost_work, stall, trouble, will_train };
+enum class Topic { serving, training, stopping, lost_work, stall, trouble, trained, will_train };
 
 // Half of a server's lines say so, which makes these phrases no cues. Each begins with a rare character.
 bool says_serving(std::string_view line) {
@@ -152,7 +152,6 @@ const auto& topic_phrases() {
   static const std::vector<std::pair<Topic, std::vector<std::string_view>>> kTopics{
       {serving, {"Application startup complete", "server is fired up"}},
       {training, {"consumed samples:"}},
-      {trained, {"raining complete", "raining finished", "Training done", "after training is done"}},
       {stopping, {"Shutting down", "[shutdown]", "KeyboardInterrupt", "SIGTERM received"}},
       {lost_work,
        {"ransfer failed", "ransfer failure", "ransfer timeout after", "ransfer timed out", "KVTransferError",
@@ -166,8 +165,10 @@ const auto& topic_phrases() {
         "imeout after",    "imeout for",        "imeout wait",         "imeout while",       "imeout expired",
         "imeout exceeded", "imeout reached",    "imeout occurred",     "an exception",       "with exception",
         "Exception in ",   "handled exception", "Connection reset by", "Connection refused", "Broken pipe"}},
+      {trained, {"raining complete", "raining finished", "Training done", "after training is done"}},
       {will_train,
-       {"tart training", "tarting training", "egin training", "eginning training", "start of training"}}};
+       {"Start training", " start training", "Starting training", " starting training", "egin training",
+        "eginning training", "before the start of training"}}};
   return kTopics;
 }
 
@@ -234,7 +235,10 @@ bool is_from_other_service(std::string_view line) {
   return kJournal.any_in(line) && !kOfJob.any_in(line);
 }
 
-bool is_from_x_server(std::string_view line) { return contains_any(line, {" (EE) ", " (WW) "}); }
+bool is_from_x_server(std::string_view line) {
+  const size_t end = line.starts_with('[') ? line.find_first_not_of(" .0123456789", 1) : 0;
+  return end > 0 && end < line.size() && starts_with_any(line.substr(end), {"] (EE) ", "] (WW) "});
+}
 
 bool is_gate_refusal(std::string_view line) {
   return contains_any(line, {"railcheck: not starting", "railcheck did not start"});

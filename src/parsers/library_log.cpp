@@ -234,8 +234,11 @@ void LibraryLogReader::read_routine(std::string_view line, const LineTag& tag) {
 }
 
 void LibraryLogReader::read_nccl_info(std::string_view line, size_t marker) {
+  using namespace std::string_view_literals;
   const std::string_view message = line.substr(marker + kNcclInfo.size());
-  const std::string_view host = writers_.host_ending(line.substr(0, marker));
+  const std::string_view host = writers_.host_ending(
+      line.substr(0, marker),
+      starts_with_any(message, {"NCCL version"sv, "Bootstrap"sv, "cudaDriverVersion"sv}));
   const size_t key = std::hash<std::string_view>()(host) + streams_.current();
   if (known_hosts_.size() < 16 * kMostNames && known_hosts_.insert(key).second) {
     if (!has(log_.libraries, "RCCL")) remember(log_.libraries, "NCCL");

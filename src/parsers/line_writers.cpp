@@ -53,23 +53,26 @@ LineWriter writer_ending(std::string_view head) {
   return {};
 }
 
-std::string_view LineWriters::host_ending(std::string_view head) {
+std::string_view LineWriters::host_ending(std::string_view head, bool opens) {
   const LineWriter writer = writer_ending(head);
   if (writer.host.empty() || processes_.size() >= kMostWriters ||
       processes_.contains(process_key(writer.host, writer.pid)))
     return writer.host;
   const std::string_view host =
-      mended(writer, trim(head.substr(0, static_cast<size_t>(writer.host.data() - head.data()))));
+      mended(writer, trim(head.substr(0, static_cast<size_t>(writer.host.data() - head.data()))), opens);
   processes_.insert(process_key(host, writer.pid));
   if (hosts_.size() < kMostWriterHosts && host.size() <= kLongestWriterHost) add_unique(hosts_, host);
   return host;
 }
 
 // One real name may end in another, as "big-gpu-1" does in "gpu-1", so each rule needs a further sign.
-std::string_view LineWriters::mended(const LineWriter& writer, std::string_view before) const {
+std::string_view LineWriters::mended(const LineWriter& writer, std::string_view before, bool opens) const {
   const std::string_view word = writer.host;
   if (has(hosts_, word)) return word;
-  if (numbers_in(before).size() >= 2) return word.substr(glued_length(word, hosts_));  // a table's row
+  // A table's row has no time of day.
+  if (numbers_in(before).size() >= 2 && !contains(before, ":"))
+    return word.substr(glued_length(word, hosts_));
+  if (opens && is_alphanumeric(word.front())) return word;
   for (const std::string& host : hosts_) {
     // Short pids are alike in every container.
     if (writer.pid.size() >= 4 && (word.ends_with(host) || host.ends_with(word)) &&

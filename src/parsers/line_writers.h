@@ -24,11 +24,12 @@ LineWriter writer_ending(std::string_view head);
 // Mends a name by those of the earlier lines.
 class LineWriters {
  public:
-  // The result lasts until the next call.
-  std::string_view host_ending(std::string_view head);
+  // The result lasts until the next call. `opens` says that the line is among a process's first, which no
+  // other has cut into.
+  std::string_view host_ending(std::string_view head, bool opens = false);
 
  private:
-  std::string_view mended(const LineWriter& writer, std::string_view before) const;
+  std::string_view mended(const LineWriter& writer, std::string_view before, bool opens) const;
 
   Strings hosts_;
   std::unordered_set<size_t> processes_;  // hashes of each host with a pid

@@ -26,6 +26,14 @@ bool is_all_reduce(const NcclTestsRow& row) {
   return row.algbw_gbs > 1 && row.busbw_gbs > 1.2 * row.algbw_gbs;
 }
 
+// Whether the columns begin with a time and the bandwidth that this size has in it, as stray numbers do not.
+bool fits_size(const std::vector<std::string_view>& columns, uint64_t bytes) {
+  if (columns.size() < 2) return true;
+  const double usec = parse_double(columns[0]).value_or(0);
+  const double gbs = parse_double(columns[1]).value_or(0);
+  return usec <= 0 || std::abs((static_cast<double>(bytes) / usec / 1e3) - gbs) <= 0.01 + (0.1 * gbs);
+}
+
 }  // namespace
 
 const NcclTestsRow* NcclTestsRun::largest() const {
@@ -150,6 +158,7 @@ void NcclTestsReader::read_row(std::string_view line) {
     if (bytes || columns.size() > 1) open_row_.reset();
     return;
   }
+  if (!bytes && !fits_size(columns, open_row_->bytes)) return;
   for (const std::string_view column : columns) figures.push_back(as_figure(parse_double(column)));
   if (!is_whole) return;
   add_row(*open_row_);

@@ -39,12 +39,13 @@ struct Frame {
   uint64_t id = 0;
   std::string worker;
   bool as_workload = false;
+  bool keeps_user = false;
   std::string method;
   double seconds = 0;
   std::string error;
   int code = 0;
   std::string body;
-  RAILCHECK_FIELDS(type, id, worker, as_workload, method, seconds, error, code, body | kNotInJson)
+  RAILCHECK_FIELDS(type, id, worker, as_workload, keeps_user, method, seconds, error, code, body | kNotInJson)
 };
 
 std::string encode(const Frame& frame);

@@ -171,6 +171,14 @@ def test_a_training_that_prints_nothing_after_its_start_is_no_pass(railcheck, li
     explain(railcheck, start + "step 1 loss 9.1\n" + ending).expect(0)
 
 
+@pytest.mark.parametrize("line, code", [("Total time since the start of training: 3h", 0),
+                                        ("Restart training from a checkpoint with --resume", 0),
+                                        ("WARNING: Training done for 0 steps, worker failed", 3),
+                                        ("RuntimeError: bad token (EE) in input", 1)])
+def test_a_last_line_counts_by_what_it_means(railcheck, line, code):
+    explain(railcheck, READY + line + "\n").expect(code)
+
+
 @pytest.mark.parametrize("log", [READY, READY + ABORTED, READY + "step 1 loss 9.1\n" + ABORTED],
                          ids=["set-up", "shutdown", "steps"])
 def test_a_log_that_does_not_show_the_jobs_end_says_so(railcheck, log):

@@ -60,7 +60,9 @@ def test_another_users_environment_is_never_used_with_roots_rights(railcheck):
         with start(*AS_NOBODY, *traced, "sleep", "300") as process:
             wait_until(lambda: (folder / f"trace.{process.pid}").exists(), "exec")
             host = railcheck("snapshot", "--pid", process.pid).expect(0).json["targets"][0]
+            plan = railcheck("test", "-t", "perftest", "--install-deps", "--dry-run", "--pid", process.pid)
         owners = [file.stat().st_uid for file in folder.iterdir()]
+    assert "needs root" not in plan.stderr and "Plan for" in plan.stderr
     assert host["workload"]["uid"] == 65534 and not host["cut_short"]
     assert len(owners) > 1 and set(owners) == {65534}
 

@@ -274,11 +274,10 @@ std::vector<Finding> explain_recreated_group(const Target& pod, Cluster& cluster
                "Its last event, at {}, says \"{}\". That happens when a container ends or a pod is "
                "deleted. The old pods are gone, and so are their logs.",
                excerpt(last->time), excerpt(last->message)),
-           .fix = fmt::format(
-               "unless a pod was deleted on purpose, keep the next failed pod with `kubectl -n {} patch lws "
-               "{} --type merge -p "
-               "'{{\"spec\":{{\"leaderWorkerTemplate\":{{\"restartPolicy\":\"None\"}}}}}}'`, and check again",
-               shell_quote(pod.kube_namespace), shell_quote(set)),
+           .fix = fmt::format("unless that pod was deleted on purpose, catch its next failure with `{}`",
+                              shell_join({"kubectl", "-n", pod.kube_namespace, "logs", "-f",
+                                          std::string(parsers::word_after(last->message, "Worker pod ")),
+                                          "-c", pod.container})),
            .owner = Owner::pod}};
 }
 

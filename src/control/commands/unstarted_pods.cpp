@@ -9,6 +9,7 @@ namespace railcheck::commands {
 namespace {
 
 constexpr int64_t kRecentCrashSeconds = 600;  // after this long the kubelet forgets a back-off too
+constexpr int64_t kDeletionSeconds = 120;     // an older crash is not why a pod is being deleted
 
 std::string start_of_recent() { return utc_timestamp(unix_seconds() - kRecentCrashSeconds); }
 
@@ -24,7 +25,7 @@ const fleet::ContainerRun* crashed_run(const fleet::Candidate& pod) {
     // A LeaderWorkerSet deletes a pod because it has restarted. The deletion itself ends only the later run.
     const fleet::ContainerRun& first = pod.runs.front();
     const bool caused_it = !pod.target.job.empty() && first.previous && !first.ending.empty();
-    return caused_it && first.ended_at > start_of_recent() ? &first : nullptr;
+    return caused_it && first.ended_at > utc_timestamp(unix_seconds() - kDeletionSeconds) ? &first : nullptr;
   }
   return pod.stage != fleet::PodStage::ready || last->ended_at > start_of_recent() ? last : nullptr;
 }

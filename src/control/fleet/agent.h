@@ -15,6 +15,7 @@ namespace railcheck::fleet {
 struct Worker {
   std::string name;
   bool as_workload = true;          // with the workload's environment, so that its own libraries are loaded
+  bool keeps_user = false;          // it needs root more than another user's environment
   bool outlasts_interrupt = false;  // after Ctrl-C its requests are still served, if they are quick
 };
 

@@ -58,6 +58,7 @@ uint64_t Connection::send(const Worker& worker, std::string_view method, std::st
          .id = last_id_,
          .worker = worker.name,
          .as_workload = worker.as_workload,
+         .keeps_user = worker.keeps_user,
          .method = std::string(method),
          .seconds = seconds,
          .body = std::move(body)});

@@ -15,7 +15,7 @@ constexpr size_t kArchivePieceBytes = 256 * kKiB;
 // A package, a download, the build's packages, and the build.
 constexpr double kInstallToolSeconds = 4 * protocol::kInstallStepSeconds;
 
-fleet::Worker install_worker() { return {.name = "install"}; }
+fleet::Worker install_worker() { return {.name = "install", .keeps_user = true}; }
 
 std::string hex_of_bytes(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";

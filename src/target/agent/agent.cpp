@@ -93,7 +93,7 @@ class Router {
   void forward(const Frame& request) {
     auto found = workers_.find(request.worker);
     if (found == workers_.end()) {
-      Result<WorkerProcess> started = WorkerProcess::start(workload_, request.as_workload);
+      Result<WorkerProcess> started = WorkerProcess::start(workload_, request);
       if (!started) {
         unsent_ += encode(protocol::answer_frame(request.id, Failure(started.error())));
         return;

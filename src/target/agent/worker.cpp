@@ -19,23 +19,28 @@ namespace railcheck::agent {
 namespace {
 
 // The loader reads LD_LIBRARY_PATH once, so another environment takes an exec. Returns if none is needed.
-Result<> take_on_environment(const WorkloadChoice& workload) {
+Result<> take_on_environment(const WorkloadChoice& workload, bool keeps_user) {
   const Result<collect::WorkloadProcess> process =
       collect::find_workload_process(collect::TargetPath::live(), workload);
   if (!process) return {};
-  TRY(become_user_of(*process));
-  prctl(PR_SET_PDEATHSIG, SIGTERM);  // a change of user clears it
+  if (const collect::ProcessOwner* owner = TRY(other_user(*process))) {
+    if (keeps_user) return {};
+    TRY(become_user(*owner, *process->pid));
+    prctl(PR_SET_PDEATHSIG, SIGTERM);  // a change of user clears it
+  }
   if (!process->environment.known() || *process->environment == own_environment()) return {};
   return replace_process("/proc/self/exe", {"railcheck", "worker"}, *process->environment);
 }
 
 [[noreturn]] void become_worker(const std::array<int, 3>& streams, const WorkloadChoice& workload,
-                                bool as_workload) {
+                                const protocol::Frame& request) {
   restore_signals();
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   keep_only_streams(streams);
-  if (const Result<> taken = as_workload ? take_on_environment(workload) : Result<>(); !taken) {
+  if (const Result<> taken =
+          request.as_workload ? take_on_environment(workload, request.keeps_user) : Result<>();
+      !taken) {
     (void)write_all(STDERR_FILENO, taken.error().message);
     _exit(1);
   }
@@ -84,7 +89,7 @@ int run_worker() {
   return served ? 0 : 1;
 }
 
-Result<WorkerProcess> WorkerProcess::start(const WorkloadChoice& workload, bool as_workload) {
+Result<WorkerProcess> WorkerProcess::start(const WorkloadChoice& workload, const protocol::Frame& request) {
   Pipe in = TRY(make_pipe());
   Pipe out = TRY(make_pipe());
   Pipe err = TRY(make_pipe());
@@ -93,7 +98,7 @@ Result<WorkerProcess> WorkerProcess::start(const WorkloadChoice& workload, bool 
   if (child < 0) return fail_errno("cannot start a worker", errno);
   if (child == 0) {
     waits.adopt();
-    become_worker({in.read.get(), out.write.get(), err.write.get()}, workload, as_workload);
+    become_worker({in.read.get(), out.write.get(), err.write.get()}, workload, request);
   }
   setpgid(child, child);  // here too, so that the group exists before anyone kills it
 

@@ -23,7 +23,7 @@ struct WorkerProcess {
     Deadline deadline;
   };
 
-  static Result<WorkerProcess> start(const WorkloadChoice& workload, bool as_workload);
+  static Result<WorkerProcess> start(const WorkloadChoice& workload, const protocol::Frame& request);
 
   pid_t pid = -1;
   WaitBoard waits;

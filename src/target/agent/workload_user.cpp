@@ -2,11 +2,11 @@
 
 #include <elf.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstring>
 
 #include "base/text.h"
@@ -32,9 +32,9 @@ bool is_setuid(const std::string& auxv) {
 
 }  // namespace
 
-Result<> become_user_of(const collect::WorkloadProcess& process) {
+Result<const collect::ProcessOwner*> other_user(const collect::WorkloadProcess& process) {
   uid_t user = 0;
-  std::string status;
+  const collect::ProcessOwner* found = nullptr;
   for (const collect::ProcessOwner& owner : process.owners) {
     const std::vector<uint32_t> users = ids_in(owner.status, "Uid");
     if (users.empty()) continue;  // it had ended, so nothing was read from it
@@ -42,18 +42,30 @@ Result<> become_user_of(const collect::WorkloadProcess& process) {
       return fail("the workload's process has no single user; name the server itself with --pid");
     if (users.front() == 0) continue;
     user = users.front();
-    status = owner.status;
+    found = &owner;
   }
-  if (user == 0 || user == geteuid()) return {};
+  return user == geteuid() ? nullptr : found;
+}
 
-  // As far as that is allowed, since root's own limit never mattered.
-  if (rlimit locked{}; prlimit(*process.pid, RLIMIT_MEMLOCK, nullptr, &locked) == 0)
+Result<> become_user(const collect::ProcessOwner& owner, int pid) {
+  // The server's own limit, as far as that is allowed. CAP_IPC_LOCK means no limit.
+  rlimit locked{RLIM_INFINITY, RLIM_INFINITY};
+  const uint64_t capabilities =
+      parse_uint(collect::field_of(owner.status, "CapEff").value_or(""), 16).value_or(0);
+  if ((capabilities & (uint64_t{1} << CAP_IPC_LOCK)) != 0 ||
+      prlimit(pid, RLIMIT_MEMLOCK, nullptr, &locked) == 0)
     setrlimit(RLIMIT_MEMLOCK, &locked);
-  const std::vector<uint32_t> further = ids_in(status, "Groups");
-  const gid_t group = ids_in(status, "Gid").at(0);
+  const std::vector<uint32_t> further = ids_in(owner.status, "Groups");
+  const uid_t user = ids_in(owner.status, "Uid").at(0);
+  const gid_t group = ids_in(owner.status, "Gid").at(0);
   if (setgroups(further.size(), further.data()) != 0 || setresgid(group, group, group) != 0 ||
       setresuid(user, user, user) != 0)
-    return fail_errno(fmt::format("cannot become the workload's user {}", user), errno);
+    return fail(
+        "railcheck needs CAP_SETUID and CAP_SETGID to load the libraries of user {}, or must run as that "
+        "user",
+        user);
+  if (access("/proc/self/exe", X_OK) != 0)
+    return fail("the workload's user {} may not execute railcheck; run `chmod a+x` on its binary", user);
   return {};
 }
 

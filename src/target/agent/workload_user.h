@@ -1,13 +1,16 @@
 #pragma once
 
+// The workload's process says which libraries to load, and anyone can start one that is called vllm. So
+// whoever loads another user's libraries must first become that user.
+
 #include "base/result.h"
 #include "target/collect/workload_process.h"
 
 namespace railcheck::agent {
 
-// An environment names libraries to load, and anyone can start a process that is called vllm. So whoever
-// takes on another user's environment must first become that user. Does nothing if the process is root's or
-// our own.
-Result<> become_user_of(const collect::WorkloadProcess& process);
+// Null if the process is root's or our own.
+Result<const collect::ProcessOwner*> other_user(const collect::WorkloadProcess& process);
+
+Result<> become_user(const collect::ProcessOwner& owner, int pid);
 
 }  // namespace railcheck::agent

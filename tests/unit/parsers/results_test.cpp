@@ -197,7 +197,7 @@ TEST(NcclTests, RowsThatOtherLinesCutIntoAreJoined) {
   for (const std::string_view other :
        {"alpha:10:10 [0] NCCL INFO AllReduce: opCount 0\nbeta:11:11 [0] NCCL INFO 4 Bytes -> Algo 1\n",
         "10-0-0-7:10:10 [0] NCCL INFO Connected all rings\n", "alpha:10:10 NCCL CALL ncclGroupEnd()\n",
-        "\nalpha:10:10 [0] a.cc:1 NCCL WARN odd\n16 channels\n",
+        "\nalpha:10:10 [0] a.cc:1 NCCL WARN odd\n16 channels\n", "\n2 4 8 16\n",
         "[1.5] [alpha:10 :0] a.c:1 UCX  INFO ep\n"}) {
     const std::string text = all_reduce_cut_by(other);
     for (const std::string& form : {text, prefixed(text, "0: "), prefixed(text, "[1,0]<stdout>:")})
@@ -243,6 +243,18 @@ TEST(LineWriters, OtherOutputInventsNoHost) {
 
 TEST(LineWriters, AHostsFirstLineMayFollowTheStartOfAnother) {
   EXPECT_EQ(hosts_after_a_line_of_gpu_1("gpu-gpu-2:7:7"), (Strings{"gpu-1", "gpu-2"}));
+}
+
+TEST(LineWriters, TheNameOnAProcesssFirstLineIsWhole) {
+  for (const std::string_view head :
+       {"big-gpu-1:4100:4100", "gpu-big-gpu-1:7:7", "INFO x bgpu-1:7:7", "12:00:01 12 7 0a3f9c:7:7"}) {
+    const std::string text = fmt::format(
+        "gpu-1:4100:4100 [0] NCCL INFO Launch\n{0} [0] NCCL INFO Bootstrap: Using eth0:192.0.2.1<0>\n{0} [0] "
+        "NCCL INFO Launch\n",
+        head);
+    EXPECT_EQ(parse_capture(text).log.hosts,
+              (Strings{"gpu-1", std::string(split(split(head, ' ').back(), ':')[0])}));
+  }
 }
 
 TEST(LineWriters, ANameMayEndInAnother) {
