@@ -72,23 +72,23 @@ std::string_view LineWriters::mended(const LineWriter& writer, std::string_view 
   // A table's row has no time of day.
   if (numbers_in(before).size() >= 2 && !contains(before, ":"))
     return word.substr(glued_length(word, hosts_));
-  if (opens && is_alphanumeric(word.front())) return word;
   for (const std::string& host : hosts_) {
     // Short pids are alike in every container.
-    if (writer.pid.size() >= 4 && (word.ends_with(host) || host.ends_with(word)) &&
+    if (!opens && writer.pid.size() >= 4 && (word.ends_with(host) || host.ends_with(word)) &&
         processes_.contains(process_key(host, writer.pid)))
       return host;
     // The hosts of a cluster begin alike, so the start of a line that was cut off shows as a second start.
     const std::string_view start = word.substr(0, 4);
     if (word.size() >= host.size() + start.size() && host.starts_with(start) &&
-        word.substr(word.size() - host.size()).starts_with(start))
+        word.substr(word.size() - host.size()).starts_with(start) &&
+        !(opens && word[word.size() - host.size() - 1] == '-'))
       return word.substr(word.size() - host.size());
   }
   const std::string_view host = known_ending(word, hosts_);
   if (host.empty()) return word;
   const bool follows_label = before.empty() || contains(":[]|", before.substr(before.size() - 1));
   const bool hyphenated = word[word.size() - host.size() - 1] == '-';
-  return !is_alphanumeric(word.front()) || (!follows_label && !hyphenated) ? host : word;
+  return !is_alphanumeric(word.front()) || (!opens && !follows_label && !hyphenated) ? host : word;
 }
 
 }  // namespace railcheck::parsers

@@ -24,8 +24,8 @@ LineWriter writer_ending(std::string_view head);
 // Mends a name by those of the earlier lines.
 class LineWriters {
  public:
-  // The result lasts until the next call. `opens` says that the line is among a process's first, which no
-  // other has cut into.
+  // The result lasts until the next call. `opens` says that the line is among a process's first, where a new
+  // name is expected, so mending it takes stronger signs.
   std::string_view host_ending(std::string_view head, bool opens = false);
 
  private:

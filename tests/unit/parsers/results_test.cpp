@@ -243,6 +243,10 @@ TEST(LineWriters, OtherOutputInventsNoHost) {
 
 TEST(LineWriters, AHostsFirstLineMayFollowTheStartOfAnother) {
   EXPECT_EQ(hosts_after_a_line_of_gpu_1("gpu-gpu-2:7:7"), (Strings{"gpu-1", "gpu-2"}));
+  EXPECT_EQ(
+      parse_capture("node1:7:7 [0] NCCL INFO Launch\nnodenode2:7:7 [0] NCCL INFO cudaDriverVersion 12040\n")
+          .log.hosts,
+      (Strings{"node1", "node2"}));
 }
 
 TEST(LineWriters, TheNameOnAProcesssFirstLineIsWhole) {
