@@ -81,7 +81,7 @@ std::string_view LineWriters::mended(const LineWriter& writer, std::string_view 
     const std::string_view start = word.substr(0, 4);
     if (word.size() >= host.size() + start.size() && host.starts_with(start) &&
         word.substr(word.size() - host.size()).starts_with(start) &&
-        !(opens && word[word.size() - host.size() - 1] == '-'))
+        (!opens || word[word.size() - host.size() - 1] != '-'))
       return word.substr(word.size() - host.size());
   }
   const std::string_view host = known_ending(word, hosts_);

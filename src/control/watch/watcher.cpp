@@ -80,7 +80,7 @@ void drop_ended_pods(std::vector<fleet::Candidate>& candidates) {
 Watcher::Watcher(control::Targets targets, WatchOptions options)
     : targets_(std::move(targets)),
       policy_(targets_.inspection.policy()),
-      options_(std::move(options)),
+      options_(options),
       reader_(targets_.connections, policy_, options_.interval_seconds) {}
 
 std::vector<Host> Watcher::read_hosts(std::vector<Finding>& findings) {
