@@ -121,7 +121,12 @@ void follow_up(PairwiseRun& pairwise, analysis::RetestPlanner& planner, const an
   std::vector<analysis::Cause> steady = causes;
   for (const analysis::Cause& cause : planner.causes()) {
     const bool by_chance = cause.part.scope == analysis::Scope::path && cause.alternatives.empty();
-    if (planner.confirmed(cause) && !by_chance && cause.symptom >= Symptom::slow) steady.push_back(cause);
+    if (!planner.confirmed(cause) || by_chance || cause.symptom < Symptom::slow) continue;
+    steady.push_back(cause);
+    // Such a NIC also loses the acknowledgements of flows the other way, which then stall now and then.
+    const auto is_lossy = [&](size_t index) { return planner.history(index).decisive->worst()->grade.lossy; };
+    if (cause.part.scope == analysis::Scope::nic && all_of(cause.observations, is_lossy))
+      steady.back().part.direction = analysis::Direction::both;
   }
   const auto is_steady = [&](Path path) { return lies_behind(layout, steady, path); };
   Paths alive = first_plan(pairwise);

@@ -47,6 +47,16 @@ TEST(Intermittent, StallsAndDipsCountAlthoughEveryFigurePasses) {
   EXPECT_EQ(suspects_of(simulation.run()), Strings{"n2 mlx5_1 is slow some of the time"});
 }
 
+TEST(Intermittent, LostAcknowledgementsDoNotHideASteadyLoss) {
+  Simulation simulation({});
+  simulation.meddle = [](const Flow&, Place from, Place to, Reading& reading) {
+    if (!touches_n2_rail1(from, to) || !reading.gbps) return;
+    if (from.node == 2) reading.delivery = {.sent = 1000, .arrived = 980, .answered = 980};
+    if (to.node == 2) reading.stall_seconds = 0.5;
+  };
+  EXPECT_EQ(suspects_of(simulation.run()), Strings{"n2 mlx5_1 loses packets that it sends"});
+}
+
 TEST(Intermittent, ABusyMachineDisturbsAllItsRailsAtOnceAndIsNoFault) {
   Simulation simulation({.software = true});
   simulation.meddle = [](const Flow&, Place from, Place to, Reading& reading) {
