@@ -106,7 +106,7 @@ void normalise_line_ends(std::string& text) {
 }
 
 Result<> write_pieces(const std::string& path, const Fd& fd, const TextSource& content) {
-  return content([&](std::string_view piece) { return with_context(path, write_all(fd.get(), piece)); });
+  return content([&](std::string_view piece) { return with_context(path, write_output(fd.get(), piece)); });
 }
 
 Result<> write_in_place(const std::string& path, const TextSource& content) {
@@ -194,6 +194,17 @@ Result<> stream_input(const std::string& path, const TextSink& sink) {
     bytes.clear();
     more = TRY(read_input_piece(path, fd.get(), bytes));
   }
+}
+
+Result<> write_output(int fd, std::string_view piece) {
+  constexpr off_t kStep = 32 * kMiB;
+  constexpr off_t kCached = 4 * kStep;
+  TRY(write_all(fd, piece));
+  const off_t end = lseek(fd, 0, SEEK_CUR);
+  if (end < kStep || std::cmp_greater_equal(end % kStep, piece.size())) return {};
+  sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (end > kCached) posix_fadvise(fd, 0, end - kCached, POSIX_FADV_DONTNEED);
+  return {};
 }
 
 Result<> write_file(const std::string& path, std::string_view content) {

@@ -31,6 +31,10 @@ Result<> stream_input(const std::string& path, const TextSink& sink);
 Result<> write_file(const std::string& path, std::string_view content);
 Result<> write_file_from(const std::string& path, const TextSource& content);
 
+// Sends a large file to the disk as it grows. A fleet's snapshot would otherwise hold a gigabyte of the
+// kernel's cache, and wait for all of it at the end.
+Result<> write_output(int fd, std::string_view piece);
+
 bool path_exists(const std::string& path);
 bool is_directory(const std::string& path);
 Result<std::string> real_path(const std::string& path);

@@ -144,7 +144,7 @@ Result<> write_text_or_json(const Renderer& text, const Renderer& json, const Ou
 }
 
 Result<> print(std::string_view text) {
-  return with_context("standard output", write_all(STDOUT_FILENO, text));
+  return with_context("standard output", write_output(STDOUT_FILENO, text));
 }
 
 void tell(std::string_view line) { (void)write_all(STDERR_FILENO, printable(without_secrets(line)) + "\n"); }
